@@ -1,0 +1,165 @@
+//! `drover controller` and `drover agent`.
+
+use std::io::Read;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use drover_model::config::{AGENT_PORT, CONTROLLER_PORT, Config, database_url};
+use drover_model::{Megabytes, NodeName};
+use drover_nodeagent::TOKEN_VARIABLE;
+use drover_transport::daemon::{self, PidFile};
+use drover_transport::dial::Address;
+
+use crate::failure::{Failure, Outcome};
+use crate::options::values::count;
+
+/// Holds the database's URL, where other users of the host cannot see its password as they can a command line.
+pub const DATABASE_VARIABLE: &str = "DROVER_DATABASE";
+const SYSTEM_CONFIG: &str = "/etc/drover/drover.toml";
+const MAX_CONFIG: u64 = 16 << 20;
+
+#[derive(clap::Args)]
+pub struct Home {
+    /// Where to keep keys and state [default: /var/lib/drover/ROLE, or without root ~/.local/state/drover/ROLE]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// Also write the process id here
+    #[arg(long, value_name = "FILE")]
+    pid_file: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct ControllerArguments {
+    /// The configuration; a further one adds to it [default: /etc/drover/drover.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Vec<PathBuf>,
+    /// sqlite://PATH or postgres://..., in place of the configuration's
+    #[arg(long, value_name = "URL", env = DATABASE_VARIABLE, hide_env_values = true)]
+    database: Option<String>,
+    /// Where agents connect, in place of the configuration's [default: 0.0.0.0:7817]
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<SocketAddr>,
+    #[command(flatten)]
+    home: Home,
+}
+
+#[derive(clap::Args)]
+pub struct AgentArguments {
+    /// The controller's address; it is remembered
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = controller_address)]
+    controller: Option<Address>,
+    /// From `drover token`; needed only the first time
+    #[arg(long, env = TOKEN_VARIABLE, hide_env_values = true)]
+    token: Option<String>,
+    /// The node's name; it is remembered [default: the short host name]
+    #[arg(long)]
+    name: Option<NodeName>,
+    /// Where srun connects
+    #[arg(long, value_name = "IP:PORT", default_value_t = (Ipv4Addr::UNSPECIFIED, AGENT_PORT).into())]
+    listen: SocketAddr,
+    /// Offer this many CPUs [default: all]
+    #[arg(long, value_parser = count)]
+    cpus: Option<u32>,
+    /// Offer this much memory [default: all]
+    #[arg(long, value_parser = some_memory)]
+    mem: Option<Megabytes>,
+    /// Offer this many GPUs, numbered from 0
+    #[arg(long, default_value_t = 0, value_parser = gpu_count())]
+    gpus: u32,
+    /// Read RDMA ports from ROOT/class/infiniband
+    #[arg(long, value_name = "ROOT", default_value = "/sys")]
+    sysfs: PathBuf,
+    #[command(flatten)]
+    home: Home,
+}
+
+fn controller_address(text: &str) -> Result<Address, &'static str> {
+    Address::parse(text, CONTROLLER_PORT).ok_or("expected an IP address or a host name, and perhaps :PORT")
+}
+
+pub fn some_memory(text: &str) -> anyhow::Result<Megabytes> {
+    Some(text.parse()?).filter(|amount| *amount > Megabytes(0)).context("a node needs some memory")
+}
+
+pub fn gpu_count() -> clap::builder::RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(..=i64::from(drover_model::limits::GPUS_PER_NODE))
+}
+
+impl Home {
+    /// Makes the state directory this process's alone, for as long as the pid files are kept.
+    fn move_in(&self, role: &str) -> anyhow::Result<(PathBuf, Vec<PidFile>)> {
+        start_logging();
+        daemon::withhold_inherited_descriptors();
+        daemon::raise_descriptor_limit()?;
+        let dir = std::path::absolute(self.state_dir.clone().unwrap_or_else(|| daemon::default_state_dir(role)))?;
+        daemon::create_dir(&dir, 0o755).with_context(|| format!("cannot create {}", dir.display()))?;
+        let claim = |path: &PathBuf| PidFile::claim(path).with_context(|| format!("cannot claim {}", path.display()));
+        let claims = [dir.join("pid")].iter().chain(&self.pid_file).map(claim).collect::<Result<_, _>>()?;
+        Ok((dir, claims))
+    }
+}
+
+fn start_logging() {
+    // A log that cannot be written, as on a full disk, must not take the daemon down.
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
+}
+
+pub fn read_config_text(path: &Path) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_CONFIG + 1).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    anyhow::ensure!(
+        bytes.len() as u64 <= MAX_CONFIG,
+        "{} is longer than the limit of {MAX_CONFIG} bytes",
+        path.display()
+    );
+    String::from_utf8(bytes).ok().with_context(|| format!("{} is not UTF-8; save it as that", path.display()))
+}
+
+pub fn controller(arguments: ControllerArguments) -> Outcome {
+    let ControllerArguments { config: mut files, database, listen, home } = arguments;
+    if files.is_empty() && Path::new(SYSTEM_CONFIG).exists() {
+        files.push(SYSTEM_CONFIG.into());
+    }
+    let mut config = Config::default();
+    for file in &files {
+        config = config.with_file(&read_config_text(file)?).with_context(|| file.display().to_string())?;
+    }
+    config.database = database.as_deref().map(database_url).transpose().map_err(Failure::new)?.or(config.database);
+    config.listen = listen.unwrap_or(config.listen);
+
+    let (state_dir, _claims) = home.move_in("controller")?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(drover_controller::run(config, &state_dir));
+    // Winding down would close streams in a way that looks as if their commands had died.
+    std::mem::forget(runtime);
+    Ok(outcome.map(|()| 0)?)
+}
+
+pub fn agent(arguments: AgentArguments) -> Outcome {
+    let AgentArguments { controller, token, name, listen, cpus, mem: memory, gpus, sysfs, home } = arguments;
+    // It is read here and not by clap, whose errors would quote the secret.
+    let token = token.map(|token| token.parse()).transpose()?;
+    let (state_dir, _claims) = home.move_in("agent")?;
+    let commands_dir = state_dir.join("bin");
+    crate::slurm::link_commands(&commands_dir)?;
+    let options = drover_nodeagent::Options {
+        state_dir,
+        commands_dir,
+        controller,
+        token,
+        name,
+        listen,
+        cpus,
+        memory,
+        gpus,
+        sysfs,
+    };
+    crate::block_on(async { Ok(drover_nodeagent::run(options).await.map(|()| 0)?) })
+}
+
+pub fn spawner(state_dir: &Path) -> Outcome {
+    start_logging();
+    Ok(drover_nodeagent::spawner::run(state_dir).map(|()| 0)?)
+}

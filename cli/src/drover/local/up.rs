@@ -1,0 +1,267 @@
+//! Starts whatever of a local cluster is not running, and waits until every node has reported.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Permissions};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use drover_model::api::TokenRequest;
+use drover_model::config::{Config, database_url};
+use drover_model::text::counted;
+use drover_model::{Megabytes, NodeName, variables};
+use drover_transport::daemon::{create_dir, withhold_inherited_descriptors, write_private};
+use serde::{Deserialize, Serialize};
+use tokio::time::{sleep, timeout};
+
+use super::layout::{CONTROLLER, Layout, quoted};
+use crate::client::Client;
+use crate::drover::daemons::{DATABASE_VARIABLE, gpu_count, read_config_text, some_memory};
+use crate::options::values::count;
+use crate::output::complain;
+
+const DEADLINE: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// What is not given stays as it was the last time.
+#[derive(Default, clap::Args)]
+pub struct Wishes {
+    /// How many nodes [default: 4]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    nodes: Option<u32>,
+    /// CPUs of each node [default: 4]
+    #[arg(long, value_parser = count)]
+    cpus: Option<u32>,
+    /// Memory of each node [default: 8192M]
+    #[arg(long, value_parser = some_memory)]
+    mem: Option<Megabytes>,
+    /// GPUs of each node, which are only counted [default: 2]
+    #[arg(long, value_parser = gpu_count())]
+    gpus: Option<u32>,
+    /// sqlite://PATH or postgres://... [default: SQLite in DIR]
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
+    /// Node N reads its RDMA ports from ROOT/nodeN/class/infiniband
+    #[arg(long, value_name = "ROOT")]
+    sysfs: Option<PathBuf>,
+    /// Settings to add to the defaults
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Settings {
+    nodes: u32,
+    cpus: u32,
+    memory: Megabytes,
+    gpus: u32,
+    database: Option<String>,
+    sysfs: Option<PathBuf>,
+    /// The text of `--config`.
+    config: String,
+    port: u16,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            nodes: 4,
+            cpus: 4,
+            memory: Megabytes(8192),
+            gpus: 2,
+            database: None,
+            sysfs: None,
+            config: String::new(),
+            port: 0,
+        }
+    }
+}
+
+impl Settings {
+    fn changed_by(mut self, wishes: Wishes) -> anyhow::Result<Settings> {
+        self.nodes = wishes.nodes.unwrap_or(self.nodes);
+        self.cpus = wishes.cpus.unwrap_or(self.cpus);
+        self.memory = wishes.mem.unwrap_or(self.memory);
+        self.gpus = wishes.gpus.unwrap_or(self.gpus);
+        if let Some(url) = wishes.database {
+            self.database = Some(database_url(&url).map_err(anyhow::Error::msg)?);
+        }
+        if let Some(root) = wishes.sysfs {
+            ensure!(root.is_dir(), "--sysfs: {} is not a directory", root.display());
+            self.sysfs = Some(std::path::absolute(root)?);
+        }
+        if let Some(file) = wishes.config {
+            self.config = read_config_text(&file)?;
+            let base = Config::default().with_file(&self.base_config())?;
+            let listen = base.listen;
+            let config = base.with_file(&self.config).with_context(|| file.display().to_string())?;
+            ensure!(config.listen == listen, "{}: a local cluster chooses where to listen by itself", file.display());
+        }
+        Ok(self)
+    }
+
+    /// All the nodes are this one host, so root is as trustworthy on each as on the controller.
+    fn base_config(&self) -> String {
+        let nodes = format!("\"node[1-{}]\"", self.nodes);
+        format!(
+            "cluster = \"local\"\ndefault_memory_per_cpu = 1024\nadmin_hosts = {nodes}\n\n[partition.main]\nnodes = {nodes}\n"
+        )
+    }
+
+    fn address(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.port).into()
+    }
+}
+
+/// Gives the number of nodes, in words.
+pub async fn up(layout: &Layout, wishes: Wishes) -> anyhow::Result<String> {
+    let before: Option<Settings> = match fs::read(layout.settings()) {
+        Ok(bytes) => Some(
+            serde_json::from_slice(&bytes).with_context(|| format!("{} is damaged", layout.settings().display()))?,
+        ),
+        Err(_) => None,
+    };
+    let mut settings = before.clone().unwrap_or_default().changed_by(wishes)?;
+    let env = format!(
+        "export PATH={}:\"$PATH\"\nexport {}={}\n",
+        quoted(&layout.bin())?,
+        variables::GATEWAY,
+        quoted(&layout.gateway())?
+    );
+    ensure!(!layout.dir.to_string_lossy().contains(':'), "a directory with ':' in its path cannot go on PATH");
+    for dir in ["run", "log", CONTROLLER].map(|name| layout.dir.join(name)) {
+        create_dir(&dir, 0o755).with_context(|| format!("cannot create {}", dir.display()))?;
+    }
+    let _lock = layout.lock().with_context(|| format!("cannot write to {}", layout.dir.display()))?;
+
+    let is_any_running =
+        layout.nodes().iter().map(String::as_str).chain([CONTROLLER]).any(|daemon| layout.process(daemon).is_some());
+    if !is_any_running {
+        settings.port = free_port()?;
+    } else if before.as_ref() != Some(&settings) {
+        complain("drover: warning: what is already running keeps its old settings until `drover local down`");
+    }
+    write_private(&layout.settings(), &serde_json::to_vec_pretty(&settings)?)?;
+    crate::slurm::link_commands(&layout.bin())?;
+    fs::write(layout.env(), env)?;
+    fs::set_permissions(layout.env(), Permissions::from_mode(0o644))?;
+
+    withhold_inherited_descriptors();
+    let mut starter = Starter { layout, settings: &settings, started: HashMap::new() };
+    if let Err(error) = starter.start_all().await {
+        starter.started.values_mut().for_each(|child| drop(child.kill().and_then(|()| child.wait())));
+        return Err(error);
+    }
+    Ok(format!("{} {}", counted(settings.nodes, "node"), if settings.nodes == 1 { "is" } else { "are" }))
+}
+
+/// Below the range of outgoing connections, so that none of those can take it while the controller restarts.
+fn free_port() -> anyhow::Result<u16> {
+    const PORTS: std::ops::Range<u16> = 26_000..32_000;
+    let mut candidates = PORTS.cycle().skip(std::process::id() as usize % PORTS.len()).take(PORTS.len());
+    candidates
+        .find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
+        .context("no port on loopback is free")
+}
+
+struct Starter<'a> {
+    layout: &'a Layout,
+    settings: &'a Settings,
+    started: HashMap<String, Child>,
+}
+
+impl Starter<'_> {
+    /// Each round looks afresh at what runs, since a daemon that was just killed may not have died yet.
+    async fn start_all(&mut self) -> anyhow::Result<()> {
+        let client = Client::at(&self.layout.gateway());
+        let nodes = (1..=self.settings.nodes)
+            .map(|number| format!("node{number}").parse())
+            .collect::<Result<Vec<NodeName>, _>>()?;
+        let began = Instant::now();
+        while began.elapsed() < DEADLINE {
+            if self.is_missing(CONTROLLER)? {
+                self.start_controller()?;
+            }
+            if let Ok(Ok(cluster)) = timeout(50 * POLL_INTERVAL, client.cluster()).await {
+                let mut all_have_reported = true;
+                for node in &nodes {
+                    if self.is_missing(node.as_str())? {
+                        let token = client.token(TokenRequest { lifetime: DEADLINE, node: Some(node.clone()) }).await?;
+                        self.start_agent(node.as_str(), &token)?;
+                    }
+                    let is_running = self.layout.process(node.as_str()).is_some();
+                    all_have_reported &=
+                        is_running && cluster.node(node).is_some_and(|status| !status.node.is_silent());
+                }
+                if all_have_reported {
+                    return Ok(());
+                }
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+        bail!(
+            "the cluster was not up after {} s; see the logs in {}",
+            DEADLINE.as_secs(),
+            self.layout.dir.join("log").display()
+        )
+    }
+
+    /// Whether the daemon has yet to be started. One that was started and has exited is an error.
+    fn is_missing(&mut self, daemon: &str) -> anyhow::Result<bool> {
+        let Some(child) = self.started.get_mut(daemon) else { return Ok(self.layout.process(daemon).is_none()) };
+        if child.try_wait()?.is_some() {
+            let log = fs::read_to_string(self.layout.log(daemon)).unwrap_or_default();
+            let last_words = log.lines().last().unwrap_or("it said nothing").trim_start_matches("drover: error: ");
+            bail!("{daemon} did not start: {last_words}");
+        }
+        Ok(false)
+    }
+
+    fn start_controller(&mut self) -> anyhow::Result<()> {
+        let mut command = self.command(CONTROLLER, CONTROLLER)?;
+        for (name, text) in [("defaults.toml", &self.settings.base_config()), ("added.toml", &self.settings.config)] {
+            let file = self.layout.state(CONTROLLER).join(name);
+            write_private(&file, text.as_bytes())?;
+            command.arg("--config").arg(file);
+        }
+        command.arg(format!("--listen={}", self.settings.address())).env_remove(DATABASE_VARIABLE);
+        command.envs(self.settings.database.iter().map(|url| (DATABASE_VARIABLE, url)));
+        self.started.insert(CONTROLLER.into(), command.spawn()?);
+        Ok(())
+    }
+
+    fn start_agent(&mut self, node: &str, token: &str) -> anyhow::Result<()> {
+        let Settings { cpus, memory, gpus, sysfs, .. } = self.settings;
+        let mut command = self.command("agent", node)?;
+        command.args([
+            format!("--controller={}", self.settings.address()),
+            format!("--name={node}"),
+            "--listen=127.0.0.1:0".into(),
+        ]);
+        command.args([format!("--cpus={cpus}"), format!("--mem={memory}"), format!("--gpus={gpus}")]);
+        if let Some(root) = sysfs {
+            command.arg("--sysfs").arg(root.join(node));
+        }
+        self.started.insert(node.into(), command.env(drover_nodeagent::TOKEN_VARIABLE, token).spawn()?);
+        Ok(())
+    }
+
+    /// A process group of its own keeps a daemon out of reach of the terminal's Ctrl-C and hangup.
+    fn command(&self, role: &str, daemon: &str) -> anyhow::Result<Command> {
+        let log = File::options().append(true).create(true).open(self.layout.log(daemon))?;
+        let mut command = Command::new(std::env::current_exe()?);
+        command
+            .arg0("drover")
+            .arg(role)
+            .arg("--state-dir")
+            .arg(self.layout.state(daemon))
+            .arg("--pid-file")
+            .arg(self.layout.pid_file(daemon));
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0);
+        Ok(command)
+    }
+}

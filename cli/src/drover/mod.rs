@@ -1,0 +1,74 @@
+//! Drover's own commands.
+
+mod daemons;
+mod health;
+mod local;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+use drover_model::NodeName;
+use drover_model::api::TokenRequest;
+use drover_model::time::parse_duration;
+
+use crate::block_on;
+use crate::client::Client;
+use crate::failure::Outcome;
+use crate::output::{complain, print};
+
+/// A cluster workload manager that answers to Slurm's commands.
+#[derive(Parser)]
+#[command(
+    name = "drover",
+    version,
+    after_help = "Slurm's commands: drover sbatch | srun | squeue | scancel | sinfo | sacct | scontrol"
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a whole cluster on this host
+    #[command(subcommand)]
+    Local(local::Command),
+    /// Run the controller, which keeps the queue
+    Controller(daemons::ControllerArguments),
+    /// Run the agent, which makes this machine a node
+    Agent(daemons::AgentArguments),
+    /// Print a token with which machines can join the cluster
+    Token {
+        /// How long the token is good for
+        #[arg(long, default_value = "24h", value_parser = parse_duration)]
+        lifetime: Duration,
+        /// Make it for this name alone, which it may then take over from an earlier machine
+        #[arg(long)]
+        node: Option<NodeName>,
+    },
+    /// Show the nodes' RDMA ports and holds
+    Health(health::Arguments),
+    /// Started by the agent
+    #[command(hide = true)]
+    Spawner { state_dir: PathBuf },
+}
+
+pub fn run() -> Outcome {
+    match Arguments::parse().command {
+        Command::Local(command) => block_on(local::run(command)),
+        Command::Controller(arguments) => daemons::controller(arguments),
+        Command::Agent(arguments) => daemons::agent(arguments),
+        Command::Token { lifetime, node } => block_on(token(TokenRequest { lifetime, node })),
+        Command::Health(arguments) => block_on(health::run(arguments)),
+        Command::Spawner { state_dir } => daemons::spawner(&state_dir),
+    }
+}
+
+async fn token(request: TokenRequest) -> Outcome {
+    print(Client::new()?.token(request).await? + "\n")?;
+    if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+        complain("On each node, run: drover agent --controller ADDRESS_OF_THIS_HOST --token TOKEN");
+    }
+    Ok(0)
+}

@@ -1,0 +1,44 @@
+//! Slurm's commands, a module each.
+
+mod job_options;
+mod sacct;
+pub mod sbatch;
+mod scancel;
+mod scontrol;
+mod sinfo;
+mod squeue;
+mod srun;
+pub mod summary;
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+
+use crate::block_on;
+use crate::failure::Outcome;
+
+type Command = fn(&[OsString]) -> Outcome;
+
+pub const COMMANDS: [(&str, Command); 7] = [
+    ("sacct", |arguments| block_on(sacct::run(arguments))),
+    ("sbatch", |arguments| block_on(sbatch::run(arguments))),
+    ("scancel", |arguments| block_on(scancel::run(arguments))),
+    ("scontrol", |arguments| block_on(scontrol::run(arguments))),
+    ("sinfo", |arguments| block_on(sinfo::run(arguments))),
+    ("squeue", |arguments| block_on(squeue::run(arguments))),
+    ("srun", |arguments| block_on(srun::run(arguments))),
+];
+
+/// Fills `dir` with links to this binary, under each name that it answers to.
+pub fn link_commands(dir: &Path) -> io::Result<()> {
+    drover_transport::daemon::create_dir(dir, 0o755)?;
+    let binary = std::env::current_exe()?;
+    for name in COMMANDS.iter().map(|(name, _)| *name).chain(["drover"]) {
+        // Jobs may be running the old link this very moment, so it is replaced in one step.
+        let draft = dir.join(format!(".{name}"));
+        std::fs::remove_file(&draft).ok();
+        std::os::unix::fs::symlink(&binary, &draft)?;
+        std::fs::rename(draft, dir.join(name))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! Slurm's three ways of saying which columns to show.
+
+use drover_model::SpellingError;
+use drover_model::text::whole_number;
+
+use super::{Field, find};
+
+const MAX_WIDTH: usize = 10_000;
+const NAMED_FIELD_WIDTH: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Align {
+    Left,
+    Right,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    Natural,
+    Exactly(usize),
+    /// Wider if a cell needs it.
+    AtLeast(usize),
+}
+
+pub struct Column<'a, R> {
+    pub field: &'a Field<R>,
+    pub width: Width,
+    pub align: Align,
+    pub suffix: String,
+}
+
+pub struct Layout<'a, R> {
+    pub prefix: String,
+    pub columns: Vec<Column<'a, R>>,
+    /// As sacct prints: dashes under the titles, and a `+` where a cell is cut.
+    pub is_ruled: bool,
+}
+
+/// Reads `[.][#][DIGITS]` from the start of `text`, and gives the rest.
+fn size(text: &str) -> Result<(Align, Width, &str), SpellingError> {
+    let (align, text) = text.strip_prefix('.').map_or((Align::Left, text), |rest| (Align::Right, rest));
+    let (grows, text) = text.strip_prefix('#').map_or((false, text), |rest| (true, rest));
+    let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let width = match if digits.is_empty() { 0 } else { width(digits)? } {
+        width if grows => Width::AtLeast(width),
+        0 => Width::Natural,
+        width => Width::Exactly(width),
+    };
+    Ok((align, width, rest))
+}
+
+fn width(digits: &str) -> Result<usize, SpellingError> {
+    let width = whole_number(digits).filter(|width| *width <= MAX_WIDTH);
+    width.ok_or_else(|| SpellingError::new(digits, format!("a width of up to {MAX_WIDTH}")))
+}
+
+impl<'a, R> Layout<'a, R> {
+    /// `%.18i %9P`, as after `-o`.
+    pub fn from_letters(fields: &'a [Field<R>], format: &str) -> Result<Self, SpellingError> {
+        let mut parts = format.split('%');
+        let prefix = parts.next().unwrap_or_default().to_owned();
+        let columns = parts.map(|part| {
+            let (align, width, rest) = size(part)?;
+            let (letter, suffix) = rest.split_at(rest.chars().next().map_or(0, char::len_utf8));
+            Ok(Column { field: find(fields, letter)?, width, align, suffix: suffix.into() })
+        });
+        Ok(Layout { prefix, columns: columns.collect::<Result<_, _>>()?, is_ruled: false })
+    }
+
+    /// `JobID,Name:.8|`, as after `-O`.
+    pub fn from_names(fields: &'a [Field<R>], format: &str) -> Result<Self, SpellingError> {
+        let columns = format.split(',').filter(|item| !item.is_empty()).map(|item| {
+            let (name, (align, width, suffix)) = match item.split_once(':') {
+                Some((name, rest)) => (name, size(rest)?),
+                None => (item, (Align::Left, Width::Exactly(NAMED_FIELD_WIDTH), "")),
+            };
+            Ok(Column { field: find(fields, name.trim())?, width, align, suffix: suffix.into() })
+        });
+        Ok(Layout { prefix: String::new(), columns: columns.collect::<Result<_, _>>()?, is_ruled: false })
+    }
+
+    /// `JobID,JobName%-30`, as sacct takes it. A name may be cut short, and then means the first that it begins.
+    pub fn ruled(fields: &'a [Field<R>], format: &str) -> Result<Self, SpellingError> {
+        let columns = format.split([',', ' ']).filter(|item| !item.is_empty()).map(|item| {
+            let (name, size) = item.split_once('%').map_or((item, None), |(name, size)| (name, Some(size)));
+            let begins =
+                |field: &&Field<R>| !name.is_empty() && field.names.to_lowercase().starts_with(&name.to_lowercase());
+            let field = find(fields, name).or_else(|error| fields.iter().find(begins).ok_or(error))?;
+            let (is_left, width) = match size {
+                Some(size) => (size.starts_with('-'), width(size.trim_start_matches('-'))?),
+                None => (field.width < 0, field.width.unsigned_abs() as usize),
+            };
+            let width = if width == 0 { Width::AtLeast(1) } else { Width::Exactly(width) };
+            Ok(Column { field, width, align: if is_left { Align::Left } else { Align::Right }, suffix: " ".into() })
+        });
+        Ok(Layout { prefix: String::new(), columns: columns.collect::<Result<_, _>>()?, is_ruled: true })
+    }
+
+    /// The same columns for programs: whole, and with `delimiter` between them and perhaps after the last.
+    pub fn delimited(mut self, delimiter: &str, ends_line: bool) -> Self {
+        for column in &mut self.columns {
+            (column.width, column.suffix) = (Width::Natural, delimiter.into());
+        }
+        if let Some(last) = self.columns.last_mut().filter(|_| !ends_line) {
+            last.suffix.clear();
+        }
+        Layout { is_ruled: false, ..self }
+    }
+}
+
+/// The columns that a user chose with `-o` or `-O`.
+#[derive(Clone, Debug)]
+pub enum Format {
+    Letters(String),
+    Names(String),
+}
+
+impl Format {
+    pub fn layout<'a, R>(&self, fields: &'a [Field<R>]) -> Result<Layout<'a, R>, SpellingError> {
+        match self {
+            Format::Letters(format) => Layout::from_letters(fields, format),
+            Format::Names(format) => Layout::from_names(fields, format),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Who is calling, and who may do what. No other module decides either.
+//!
+//! A node vouches for ordinary users. Root and administrators are believed only from the controller's host and the
+//! configured `admin_hosts`, so that root on any other node gains nothing beyond that node.
+
+use drover_model::api::{NodeChange, NodeEdit};
+use drover_model::{Job, NodeName, Refusal, User};
+use drover_transport::gateway::{Local, vouched_user};
+use drover_transport::serve::Peer;
+use drover_transport::tls::Host;
+use tonic::{Request, Status};
+
+use crate::core::{Actor, State};
+
+#[derive(Clone)]
+pub struct Policy {
+    /// The uid that the controller runs as.
+    pub own_uid: u32,
+    pub administrators: Vec<u32>,
+}
+
+#[derive(Clone, Debug)]
+enum Caller {
+    /// Has no certificate, and can only ask to join.
+    Stranger,
+    Agent(NodeName, Peer),
+    Person(Person),
+}
+
+#[derive(Clone, Debug)]
+pub struct Person {
+    pub user: User,
+    /// The node whose gateway vouched for them, or `None` for the controller's.
+    node: Option<NodeName>,
+    standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Standing {
+    Ordinary,
+    Administrator,
+    /// Root or an administrator, by the word of a host that is not trusted with that.
+    Unproven,
+}
+
+impl Policy {
+    pub fn authenticate(&self, state: &State, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let user = vouched_user(request.metadata())?;
+        let caller = match (Peer::of(request.extensions()), user) {
+            (None, Some(user)) if request.extensions().get::<Local>().is_some() => self.person(state, user, None)?,
+            (None, _) => Caller::Stranger,
+            (Some(peer), user) => {
+                let node = match &peer.host {
+                    Host::Node(name) if state.node(name).is_some_and(|node| node.key == peer.key) => name.clone(),
+                    host => {
+                        return Err(Status::unauthenticated(format!("this certificate is no longer that of {host}")));
+                    }
+                };
+                match user {
+                    Some(user) => self.person(state, user, Some(node))?,
+                    None => Caller::Agent(node, peer),
+                }
+            }
+        };
+        request.extensions_mut().insert(caller);
+        Ok(request)
+    }
+
+    fn person(&self, state: &State, user: User, node: Option<NodeName>) -> Result<Caller, Status> {
+        let is_trusted_host = node.as_ref().is_none_or(|node| state.config.admin_hosts.contains(node));
+        let serves_everyone = self.own_uid == 0;
+        if !serves_everyone && user.uid != self.own_uid {
+            let only = self.own_uid;
+            return Err(denied(format!(
+                "the controller does not run as root, so it serves only its own user (uid {only})"
+            )));
+        }
+        let standing = match user.uid == self.own_uid || self.administrators.contains(&user.uid) {
+            true if is_trusted_host => Standing::Administrator,
+            // Where there is only one user, their jobs are the whole point, from whichever host.
+            true if serves_everyone => Standing::Unproven,
+            _ => Standing::Ordinary,
+        };
+        Ok(Caller::Person(Person { user, node, standing }))
+    }
+}
+
+fn denied(why: String) -> Status {
+    drover_proto::refused(Refusal::Denied(why))
+}
+
+/// Anyone whom a gateway vouches for may look at the queue and the nodes.
+pub fn person<T>(request: &Request<T>) -> Result<Person, Status> {
+    match request.extensions().get() {
+        Some(Caller::Person(person)) => Ok(person.clone()),
+        _ => Err(Status::unauthenticated("this call must come from a user, through a gateway")),
+    }
+}
+
+/// A node's own agent. A user on that node cannot pass for it, since the gateway marks each of their calls.
+pub fn agent<T>(request: &Request<T>) -> Result<(NodeName, Peer), Status> {
+    match request.extensions().get() {
+        Some(Caller::Agent(node, peer)) => Ok((node.clone(), peer.clone())),
+        _ => Err(Status::unauthenticated("this call must come from the agent of a node that has joined")),
+    }
+}
+
+impl Person {
+    pub fn may_submit(&self) -> Result<(), Refusal> {
+        if self.standing == Standing::Unproven { Err(self.refusal("")) } else { Ok(()) }
+    }
+
+    pub fn may_change(&self, job: &Job) -> Result<Actor, Refusal> {
+        let is_administrator = self.standing == Standing::Administrator;
+        if !is_administrator {
+            self.may_act_as_owner_of(job)?;
+        }
+        Ok(Actor { uid: self.user.uid, is_administrator })
+    }
+
+    /// Not even an administrator runs a step as someone else.
+    pub fn may_act_as_owner_of(&self, job: &Job) -> Result<(), Refusal> {
+        // The node that runs an administrator's script already acts for them within that job.
+        let runs_the_script =
+            self.node.as_ref().is_some_and(|node| job.script_node() == Some(node) && job.share_on(node).is_some());
+        match self.standing {
+            _ if self.user.uid != job.owner.uid => {
+                Err(Refusal::Denied(format!("the job belongs to {}", job.owner.name)))
+            }
+            Standing::Unproven if !runs_the_script => Err(self.refusal("")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn may_change_nodes(&self, change: &NodeChange) -> Result<(), Refusal> {
+        let is_own_node = change.nodes.iter().all(|node| Some(node) == self.node.as_ref());
+        match self.standing {
+            Standing::Unproven if is_own_node && matches!(change.edit, NodeEdit::Drain(_)) => Ok(()),
+            _ => self.may_administer("change a node"),
+        }
+    }
+
+    pub fn may_administer(&self, deed: &str) -> Result<(), Refusal> {
+        if self.standing == Standing::Administrator { Ok(()) } else { Err(self.refusal(deed)) }
+    }
+
+    fn refusal(&self, deed: &str) -> Refusal {
+        Refusal::Denied(match (&self.node, self.standing) {
+            (Some(node), Standing::Unproven) => {
+                format!(
+                    "{} is accepted only on the controller's host and on admin_hosts, and {node} is neither",
+                    self.user.name
+                )
+            }
+            _ => format!("only an administrator may {deed}"),
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! The service that agents call: joining, and the one stream that each keeps open.
+//!
+//! Heartbeats end here. A link that misses them is closed, so a node is silent exactly when it has no link.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use drover_model::config::{HEARTBEAT, SILENCE};
+use drover_model::link::{Action, Order, Report};
+use drover_model::{NodeName, Refusal, Timestamp};
+use drover_proto::v1::link_server::Link;
+use drover_proto::{Wire, refused, v1};
+use drover_transport::serve::Peer;
+use drover_transport::tls::{Host, hex};
+use drover_transport::token::Token;
+use tokio::sync::mpsc;
+use tokio::time::MissedTickBehavior;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::{Api, Stream, access};
+use crate::ca::Leave;
+use crate::core::Event;
+use crate::engine::{Input, Session};
+use crate::now;
+
+const MAX_QUEUED_ORDERS: usize = 65_536;
+
+static NEXT_SESSION: AtomicU64 = AtomicU64::new(0);
+
+#[tonic::async_trait]
+impl Link for Api {
+    type OpenStream = Stream<v1::Order>;
+
+    async fn join(&self, request: Request<v1::JoinRequest>) -> Result<Response<v1::JoinReply>, Status> {
+        let v1::JoinRequest { token, name, public_key } = request.into_inner();
+        let node = NodeName::from_wire(name)?;
+        let token = token.parse::<Token>().map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let may_replace = self.authority.check_token(&token, &node, now()).map_err(refused)? == Leave::ThisName;
+        if !may_replace && self.engine.snapshot()?.config.admin_hosts.contains(&node) {
+            let why = format!("{node} is one of the admin_hosts, and needs a token from `drover token --node {node}`");
+            return Err(refused(Refusal::Denied(why)));
+        }
+        let public_key: [u8; 32] =
+            public_key.try_into().map_err(|_| Status::invalid_argument("the key is not Ed25519"))?;
+        let certificate = self.authority.certify(&Host::Node(node.clone()), public_key);
+        let certificate =
+            certificate.map_err(|error| Status::invalid_argument(format!("cannot certify {node}: {error}")))?;
+        self.engine.apply(Event::Join { node, key: hex(&public_key), may_replace }).await?;
+        Ok(Response::new(v1::JoinReply {
+            authority: self.authority.certificate().to_vec(),
+            certificate,
+            credential_key: self.authority.credential_key().to_vec(),
+        }))
+    }
+
+    async fn open(&self, request: Request<Streaming<v1::FromAgent>>) -> Result<Response<Self::OpenStream>, Status> {
+        let (node, peer) = access::agent(&request)?;
+        let mut reports = request.into_inner();
+        let first = tokio::time::timeout(SILENCE, reports.message()).await.unwrap_or(Ok(None))?;
+        let Some(Report::Inventory(inventory)) = first.map_or(Ok(None), |first| read(first, &peer))? else {
+            return Err(Status::invalid_argument("a link must open with an inventory"));
+        };
+        let session = NEXT_SESSION.fetch_add(1, Ordering::Relaxed);
+        let (orders, queued) = mpsc::channel(MAX_QUEUED_ORDERS);
+        let (to_agent, outgoing) = mpsc::channel(16);
+        let api = self.clone();
+        tokio::spawn(async move {
+            api.engine.send(Input::LinkOpened { node: node.clone(), session, orders, inventory }).await;
+            let mut heard = now();
+            let why = tokio::select! {
+                why = api.take_reports(&node, session, &peer, reports, &mut heard) => why,
+                why = api.send_orders(queued, &to_agent) => why,
+            };
+            tracing::info!("the link to {node} has closed: {}", drover_transport::describe(&why));
+            to_agent.try_send(Err(why)).ok();
+            // A controller that was itself stalled must not count that time against the node.
+            let event = Event::Silent { node: node.clone(), since: heard.max(now() - SILENCE) };
+            api.engine.send(Input::FromLink { node, session, event }).await;
+        });
+        Ok(Response::new(outgoing.into()))
+    }
+}
+
+impl Api {
+    /// Returns why the link must close.
+    async fn take_reports(
+        &self,
+        node: &NodeName,
+        session: Session,
+        peer: &Peer,
+        mut reports: Streaming<v1::FromAgent>,
+        heard: &mut Timestamp,
+    ) -> Status {
+        // Counting beats and not seconds keeps a pause of this process from looking like the agent's silence.
+        let mut missed = 0;
+        let mut beats = tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT);
+        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        while HEARTBEAT * missed < SILENCE {
+            let message = tokio::select! {
+                message = reports.message() => message,
+                _ = beats.tick() => {
+                    missed += 1;
+                    continue;
+                }
+            };
+            (*heard, missed) = (now(), 0);
+            beats.reset();
+            match message
+                .and_then(|message| read(message.ok_or_else(|| Status::cancelled("the agent closed it"))?, peer))
+            {
+                Ok(None) => {}
+                Ok(Some(report)) => {
+                    let event = Event::Report { node: node.clone(), report };
+                    self.engine.send(Input::FromLink { node: node.clone(), session, event }).await;
+                }
+                Err(status) => return status,
+            }
+        }
+        Status::deadline_exceeded("no heartbeat")
+    }
+
+    /// Returns why the link must close.
+    async fn send_orders(
+        &self,
+        mut queued: mpsc::Receiver<Order>,
+        to_agent: &mpsc::Sender<Result<v1::Order, Status>>,
+    ) -> Status {
+        while let Some(mut order) = queued.recv().await {
+            if let Action::Start(launch) = &mut order.action
+                && let Some(script) = &mut launch.script
+            {
+                match self.store.payload(order.attempt.job).await {
+                    Ok(payload) => script.payload = Some(payload),
+                    Err(error) => return error.into(),
+                }
+            }
+            if to_agent.send(Ok(order.into_wire())).await.is_err() {
+                return Status::cancelled("the agent is gone");
+            }
+        }
+        Status::unavailable("the controller wants a new link")
+    }
+}
+
+/// The report in a message, unless it is a mere heartbeat.
+fn read(message: v1::FromAgent, peer: &Peer) -> Result<Option<Report>, Status> {
+    let mut report = Option::<Report>::from_wire(message.report)?;
+    report.iter().try_for_each(Report::check_limits).map_err(refused)?;
+    if let Some(Report::Inventory(inventory)) = &mut report
+        && inventory.address.ip().is_unspecified()
+    {
+        inventory.address.set_ip(peer.address.ip().to_canonical());
+    }
+    Ok(report)
+}

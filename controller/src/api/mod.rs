@@ -1,0 +1,54 @@
+//! The gRPC services. Every call passes one interceptor, which finds out who is calling.
+
+mod access;
+mod attendance;
+mod cluster;
+mod commands;
+mod link;
+mod listing;
+
+use std::sync::Arc;
+
+pub use access::Policy;
+use drover_proto::MAX_MESSAGE;
+use drover_proto::v1::controller_server::ControllerServer;
+use drover_proto::v1::link_server::LinkServer;
+use tonic::Status;
+use tonic::service::Routes;
+use tonic::service::interceptor::InterceptedService;
+
+use crate::ca::Authority;
+use crate::engine::Handle;
+use crate::store::{Store, StoreError};
+
+#[derive(Clone)]
+pub struct Api {
+    engine: Handle,
+    store: Store,
+    authority: Arc<Authority>,
+    attendance: Arc<attendance::Attendance>,
+}
+
+type Stream<T> = tokio_stream::wrappers::ReceiverStream<Result<T, Status>>;
+
+/// Also starts the task that cancels what no `srun` looks after.
+pub fn routes(engine: Handle, store: Store, authority: Authority, policy: Policy) -> Routes {
+    let api = Api { engine: engine.clone(), store, authority: Arc::new(authority), attendance: Arc::default() };
+    tokio::spawn(attendance::sweep(api.clone()));
+    let authenticate = move |request| policy.authenticate(&engine.snapshot()?, request);
+    let commands = ControllerServer::new(api.clone()).max_decoding_message_size(MAX_MESSAGE);
+    Routes::new(InterceptedService::new(commands, authenticate.clone()))
+        .add_service(InterceptedService::new(LinkServer::new(api), authenticate))
+}
+
+impl From<StoreError> for Status {
+    fn from(error: StoreError) -> Status {
+        tracing::error!("cannot read the database: {error}");
+        Status::unavailable(format!("the controller cannot read its database: {error}"))
+    }
+}
+
+/// For an answer from the core that does not belong to the event that it was given.
+fn mismatch() -> Status {
+    Status::data_loss("the controller gave an answer of the wrong kind")
+}

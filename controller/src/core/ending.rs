@@ -1,0 +1,120 @@
+//! How an attempt ends, and the one gate to the next.
+//!
+//! An attempt gets an ending, and its nodes are told to stop. The job is then COMPLETING until every node is cleared.
+//! Only then is the cause final, and only then can the job be requeued, whatever the cause.
+
+use std::time::Duration;
+
+use drover_model::config::Config;
+use drover_model::link::{Command, Stop};
+use drover_model::{Cause, Ending, Exit, Fault, Job, NodeName, Reason, Timestamp};
+
+use super::Core;
+
+/// A job that has lost a node can do little with its grace, and its next attempt waits for it.
+const GRACE_AFTER_NODE_FAILURE: Duration = Duration::from_secs(2);
+/// How long before a fault is noticed, and after it is over, a failure may still be its doing.
+const FAULT_LEAD: Duration = Duration::from_secs(5);
+const FAULT_WAKE: Duration = Duration::from_secs(30);
+
+impl Core {
+    /// The first cause stands.
+    pub(super) fn end(&mut self, job: &mut Job, ending: Ending) {
+        if job.ending.is_none() {
+            job.ending = Some(ending);
+            for share in job.occupied() {
+                self.order_stop(job, &share.node);
+            }
+        }
+    }
+
+    pub(super) fn end_now(&mut self, job: &mut Job, cause: Cause) {
+        self.end(job, Ending { at: self.now, cause });
+    }
+
+    pub(super) fn order_stop(&mut self, job: &Job, node: &NodeName) {
+        let Some(cause) = job.cause().cloned() else { return };
+        let grace = match cause {
+            Cause::NodeFailure(_) => GRACE_AFTER_NODE_FAILURE.min(self.state.config.kill_wait),
+            _ => self.state.config.kill_wait,
+        };
+        self.tell(node, job.attempt_id(), Command::Stop(Stop { cause, grace }));
+    }
+
+    /// `node` can no longer run its part of the job, though something may still be running there.
+    pub(super) fn fail_on(&mut self, job: &mut Job, node: &NodeName, detail: &str, at: Timestamp) {
+        let detail = format!("{node}: {detail}");
+        note_fault(job, node, &detail, at);
+        let is_first = job.shares().first().is_some_and(|first| first.node == *node);
+        let cause = Cause::NodeFailure(detail);
+        if is_first || !job.spec.no_kill {
+            return self.end(job, Ending { at, cause });
+        }
+        let on_node: Vec<_> =
+            job.steps().iter().filter(|step| step.share_on(node).is_some()).map(|step| step.id).collect();
+        for step in on_node {
+            self.stop_step(job, step, cause.clone());
+        }
+        self.tell(node, job.attempt_id(), Command::Stop(Stop { cause, grace: Duration::ZERO }));
+    }
+
+    /// `node` has failed, and nothing more is to be heard from it of any job.
+    pub(super) fn give_up_on(&mut self, mut job: Job, node: &NodeName, detail: &str) {
+        self.fail_on(&mut job, node, detail, self.now);
+        self.clear(&mut job, node);
+        self.save_job(job);
+    }
+
+    /// Nothing of the attempt runs on `node` any more.
+    pub(super) fn clear(&mut self, job: &mut Job, node: &NodeName) {
+        self.interrupt_steps_on(job, node);
+        if let Some(attempt) = &mut job.attempt
+            && let Some(index) = attempt.share_index(node)
+        {
+            attempt.shares[index].cleared = true;
+        }
+    }
+}
+
+/// Remembers a fault in case the attempt fails. One that goes on keeps the time at which it was first noticed.
+pub(super) fn note_fault(job: &mut Job, node: &NodeName, detail: &str, noticed: Timestamp) {
+    let Some(attempt) = &mut job.attempt else { return };
+    if !attempt.faults.iter().any(|fault| fault.node == *node && fault.over.is_none() && fault.detail == detail) {
+        attempt.faults.retain(|fault| fault.node != *node);
+        attempt.faults.push(Fault { node: node.clone(), detail: detail.into(), noticed, over: None });
+    }
+}
+
+/// Whether the job has failed in a way that a fault, which its nodes have yet to report, could explain.
+pub(super) fn may_be_blamed_on_a_node(job: &Job) -> bool {
+    job.shares().len() > 1 && matches!(job.cause(), Some(Cause::Exited(exit)) if *exit != Exit::SUCCESS)
+}
+
+/// Makes a failure a node failure if a fault touched the attempt's end or its last failed step.
+pub(super) fn blame_faults(job: &mut Job) {
+    if may_be_blamed_on_a_node(job)
+        && let (Some(attempt), Some(ending)) = (&job.attempt, &mut job.ending)
+    {
+        let touched = |fault: &&Fault| {
+            let Some(over) = fault.over else { return true };
+            let span = fault.noticed - FAULT_LEAD..=over + FAULT_WAKE;
+            [Some(ending.at), attempt.last_failed_step].iter().flatten().any(|failure| span.contains(failure))
+        };
+        if let Some(fault) = attempt.faults.iter().find(touched) {
+            ending.cause = Cause::NodeFailure(fault.detail.clone());
+        }
+    }
+}
+
+/// The job back in the queue, if its attempt, whose nodes are all cleared, ended in a way that calls for another.
+pub(super) fn requeued(job: &Job, config: &Config) -> Option<Job> {
+    let node_failures = match job.cause()? {
+        Cause::Requeued => job.node_failures,
+        Cause::NodeFailure(_) if job.is_requeueable() && job.node_failures < config.max_requeues => {
+            job.node_failures + 1
+        }
+        _ => return None,
+    };
+    let restarts = job.restarts.checked_add(1)?;
+    Some(Job { restarts, node_failures, attempt: None, ending: None, reason: Reason::None, ..job.clone() })
+}

@@ -1,0 +1,61 @@
+//! An administrator's holds on nodes. Resuming a node does not put a broken one back, unless it is forced.
+
+use drover_model::api::{NodeChange, NodeEdit};
+use drover_model::{Check, Hold, HoldOwner, Node, Refusal, User, limits};
+
+use super::Core;
+
+impl Core {
+    pub(super) fn change_nodes(&mut self, by: User, change: NodeChange) -> Result<Vec<String>, Refusal> {
+        if let NodeEdit::Drain(reason) | NodeEdit::Down(reason) = &change.edit {
+            limits::check_text("reason", reason, limits::TEXT)?;
+            if reason.trim().is_empty() {
+                return Err(Refusal::invalid("You must specify a reason when DOWNING or DRAINING a node"));
+            }
+        }
+        let nodes = change.nodes.iter().map(|name| self.copy_of_node(name)).collect::<Result<Vec<_>, _>>()?;
+        let mut objections = Vec::new();
+        for mut node in nodes {
+            node.holds.retain(|hold| !matches!(hold.owner, HoldOwner::Administrator(_)));
+            let hold = |reason: &String| Hold::new(HoldOwner::Administrator(by.clone()), reason.clone(), self.now);
+            match &change.edit {
+                NodeEdit::Drain(reason) => node.holds.insert(0, hold(reason)),
+                NodeEdit::Down(reason) => {
+                    node.holds.insert(0, Hold { down: true, ..hold(reason) });
+                    self.fail_jobs_on(&node, &format!("set down by {}: {reason}", by.name));
+                }
+                NodeEdit::Resume | NodeEdit::ForceResume => {
+                    self.resume(&mut node, change.edit == NodeEdit::ForceResume);
+                    objections
+                        .extend(node.reason().map(|reason| format!("{} stays out of service: {reason}", node.name)));
+                }
+            }
+            self.save_node(node);
+        }
+        Ok(objections)
+    }
+
+    /// Setting a silent node down is the administrator's word that nothing runs there, which clears it.
+    fn fail_jobs_on(&mut self, node: &Node, detail: &str) {
+        for mut job in self.copies_of_jobs_on(&node.name) {
+            if node.is_silent() {
+                self.give_up_on(job, &node.name, detail);
+            } else {
+                self.fail_on(&mut job, &node.name, detail, self.now);
+                self.save_job(job);
+            }
+        }
+    }
+
+    /// Ports that are well again need not sit out their quiet period once someone has looked at them.
+    fn resume(&self, node: &mut Node, force: bool) {
+        if force {
+            node.best_ports = node.ports.iter().filter(|port| port.is_live()).cloned().collect();
+            (node.cut_off_since, node.relapses, node.last_recovery) = (None, 0, None);
+        }
+        if node.lost_ports().next().is_none() && node.hold_of(Check::Ports).is_some() {
+            node.holds.retain(|hold| !hold.belongs_to(Check::Ports));
+            node.last_recovery = (!force).then_some(self.now);
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Joining, and settling the difference between what a node runs and what it should.
+
+use std::time::Duration;
+
+use drover_model::link::{Command, Inventory, Stop};
+use drover_model::{AttemptId, Cause, Check, Job, Node, NodeName, Presence, Refusal};
+
+use super::Core;
+
+impl Core {
+    pub(super) fn join(&mut self, name: NodeName, key: String, may_replace: bool) -> Result<(), Refusal> {
+        let node = match self.state.node(&name) {
+            Some(known) if known.key == key => return Ok(()),
+            // To its jobs, a machine that takes another's place is that one rebooted.
+            Some(known) if may_replace => Node { key, boot_id: String::new(), ..known.clone() },
+            Some(_) => {
+                return Err(Refusal::Denied(format!(
+                    "another machine has joined as {name}; to replace it, join with a token from `drover token --node {name}`"
+                )));
+            }
+            None => Node { site_features: self.state.config.features_of(&name), ..Node::joined(name, key, self.now) },
+        };
+        self.save_node(node);
+        Ok(())
+    }
+
+    pub(super) fn take_inventory(&mut self, mut node: Node, inventory: Inventory) {
+        let Inventory { boot_id, address, resources, ports, attempts } = inventory;
+        let name = node.name.clone();
+        if boot_id != node.boot_id {
+            self.copies_of_jobs_on(&name).into_iter().for_each(|job| self.give_up_on(job, &name, "rebooted"));
+        }
+        let is_expected = |attempt: &AttemptId| {
+            self.state
+                .jobs
+                .get(attempt.job)
+                .is_some_and(|job| job.attempt_id() == *attempt && job.share_on(&name).is_some())
+        };
+        let strays: Vec<AttemptId> = attempts.iter().copied().filter(|attempt| !is_expected(attempt)).collect();
+        for stray in &strays {
+            let cause = Cause::NodeFailure(format!("{name}: was given up for lost"));
+            self.tell(&name, *stray, Command::Stop(Stop { cause, grace: Duration::ZERO }));
+        }
+        for job in self.copies_of_jobs_on(&name) {
+            self.repeat_orders(&job, &name, attempts.contains(&job.attempt_id()));
+        }
+        node.holds.retain(|hold| !hold.belongs_to(Check::Silence));
+        let presence = Presence { silent_since: None, strays };
+        self.judge_ports(
+            Node { boot_id, address: Some(address), resources, restarting: false, presence, ..node },
+            ports,
+        );
+    }
+
+    /// Any order may have been lost, and all that matter can be told from the job.
+    fn repeat_orders(&mut self, job: &Job, node: &NodeName, has_started_there: bool) {
+        if job.ending.is_some() {
+            return self.order_stop(job, node);
+        }
+        match has_started_there {
+            true => self.tell(node, job.attempt_id(), Command::SetTimeLeft(self.time_left_on(job, node))),
+            false => self.order_start(job, node),
+        }
+        for step in job.steps().iter().filter(|step| step.stop.is_some() && step.share_on(node).is_some()) {
+            self.tell(node, job.attempt_id(), Command::StopStep(step.id));
+        }
+    }
+}

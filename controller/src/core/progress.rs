@@ -1,0 +1,68 @@
+//! A node's report on an attempt. It counts only for that attempt, and is acknowledged in any case.
+
+use drover_model::link::{AttemptReport, Command, Progress, StoredSteps};
+use drover_model::{Cause, Ending, Job, Node, NodeName, StepId};
+
+use super::Core;
+
+impl Core {
+    pub(super) fn take_progress(&mut self, mut node: Node, report: AttemptReport) {
+        let AttemptReport { attempt, mut progress, sent, check } = report;
+        let name = node.name.clone();
+        if progress.stopped {
+            node.presence.strays.retain(|stray| *stray != attempt);
+        }
+        // The ports come first, since what they show decides what the attempt's end means.
+        match check {
+            Some(read) => self.judge_ports(node, read.ports),
+            None => self.save_node(node),
+        }
+        let acknowledgement = match progress.stopped {
+            true => Command::Release,
+            false => {
+                Command::Acknowledge(StoredSteps { steps: progress.steps.iter().map(|result| result.step).collect() })
+            }
+        };
+        if let Some(mut job) = self.copy_of_attempt(attempt).filter(|job| job.share_on(&name).is_some()) {
+            let started = job.started().unwrap_or_default();
+            let instants = progress.steps.iter_mut().map(|result| &mut result.at);
+            for at in instants.chain(progress.trouble.iter_mut().map(|trouble| &mut trouble.at)) {
+                *at = (self.now - sent.since(*at)).max(started);
+            }
+            self.advance(&mut job, &name, progress);
+            self.save_job(job);
+        }
+        self.tell(&name, attempt, acknowledgement);
+    }
+
+    fn advance(&mut self, job: &mut Job, node: &NodeName, progress: Progress) {
+        match &progress.trouble {
+            Some(Ending { cause: Cause::NodeFailure(detail), at }) => self.fail_on(job, node, detail, *at),
+            Some(Ending { cause: Cause::LaunchFailed(detail), at }) => {
+                self.end(job, Ending { at: *at, cause: Cause::LaunchFailed(format!("{node}: {detail}")) });
+            }
+            Some(timeout @ Ending { cause: Cause::TimeLimit, .. }) if is_cut_short(job, node, &progress) => {
+                self.end(job, timeout.clone());
+            }
+            _ => {}
+        }
+        for result in progress.steps {
+            self.take_step_result(job, node, result);
+        }
+        if progress.stopped {
+            self.clear(job, node);
+            if job.occupied().next().is_none() {
+                self.end_now(job, Cause::NodeFailure(format!("{node}: stopped the job without a cause")));
+            }
+        }
+    }
+}
+
+/// Whether the time limit met the main step on this node. Other nodes reach the limit too if the job ended while the
+/// controller was away, and that says nothing about the job.
+fn is_cut_short(job: &Job, node: &NodeName, progress: &Progress) -> bool {
+    let (Some(attempt), main) = (&job.attempt, job.main_step()) else { return false };
+    let has_begun = main == StepId::Batch || attempt.next_step > 0;
+    let runs_here = attempt.step(main).is_some_and(|step| step.share_on(node).is_some());
+    !has_begun || (runs_here && !progress.steps.iter().any(|result| result.step == main && !result.interrupted))
+}

@@ -1,0 +1,127 @@
+//! Steps: allotting them, stopping them, and gathering their nodes' results. The main step's end is the job's.
+
+use drover_model::api::Charge;
+use drover_model::link::{Command, StepResult};
+use drover_model::{Cause, Ending, Exit, Job, JobState, NodeName, Refusal, Step, StepId, StepRequest, limits};
+
+use super::{Answer, Core};
+
+/// Each live step is copied with its job, so their number needs a bound.
+const MAX_LIVE_STEPS: usize = 10_000;
+const SIGKILL: u8 = 9;
+
+impl Core {
+    pub(super) fn create_step(&mut self, mut request: StepRequest) -> Result<Answer, Refusal> {
+        let mut job = self.copy_of_job(request.job)?;
+        // An srun left over from an attempt that was given up must not start work in the next.
+        let is_stale = request.from_attempt.is_some_and(|from| from.job == job.id && from != job.attempt_id());
+        match job.state() {
+            JobState::Pending if !is_stale => return Err(Refusal::invalid("Job is pending execution")),
+            JobState::Running if !is_stale => {}
+            _ => return Err(Refusal::AlreadyEnded),
+        }
+        limits::check_text("step name", &request.name, limits::TEXT)?;
+        limits::check_text("step key", &request.key, 128)?;
+        let repeated = job.steps().iter().find(|step| !request.key.is_empty() && step.key == request.key);
+        let id = match repeated {
+            Some(step) => step.id,
+            None if job.steps().len() >= MAX_LIVE_STEPS => return Err(Refusal::Busy),
+            None => {
+                request.request.normalise()?;
+                let shares = drover_scheduler::lay_out_step(&job, &request)?;
+                let attempt = job.attempt.as_mut().ok_or(Refusal::AlreadyEnded)?;
+                let id = StepId::Number(attempt.next_step);
+                attempt.next_step =
+                    attempt.next_step.checked_add(1).ok_or(Refusal::invalid("Step limit reached for this job"))?;
+                let step = Step {
+                    key: request.key,
+                    overlaps: request.overlap,
+                    reserves_gpus: request.request.gpus.is_some(),
+                    ..self.new_step(id, request.name, shares)
+                };
+                self.save_step(&mut job, step);
+                self.save_job(job);
+                id
+            }
+        };
+        Ok(Answer::Step(self.state.live_job(request.job)?.clone(), id))
+    }
+
+    pub(super) fn stop_step(&mut self, job: &mut Job, id: StepId, cause: Cause) {
+        let Some(mut step) = copy_of_step(job, id).filter(|step| step.stop.is_none()) else { return };
+        for share in step.shares.iter().filter(|share| !share.done) {
+            self.tell(&share.node, job.attempt_id(), Command::StopStep(id));
+        }
+        step.stop = Some(cause);
+        self.save_step(job, step);
+    }
+
+    /// An srun that ends normally also gives up its charge. That stops nothing, as its tasks have all exited.
+    pub(super) fn abandon(&mut self, charge: Charge) {
+        let Some(mut job) = self.copy_of_attempt(charge.attempt) else { return };
+        let (step, cause) = (charge.step.unwrap_or(job.main_step()), Cause::Cancelled(job.owner.uid));
+        match copy_of_step(&job, step) {
+            Some(_) => self.stop_step(&mut job, step, cause),
+            None if charge.step.is_none() => self.end_now(&mut job, cause),
+            None => {}
+        }
+        self.save_job(job);
+    }
+
+    pub(super) fn take_step_result(&mut self, job: &mut Job, node: &NodeName, result: StepResult) {
+        let Some(mut step) = copy_of_step(job, result.step) else { return };
+        let Some(index) = step.share_index(node).filter(|index| !step.shares[*index].done) else { return };
+        step.shares[index].done = true;
+        step.exit = step.exit.max(result.exit);
+        step.interrupted |= result.interrupted;
+        if step.shares.iter().all(|share| share.done) {
+            let cause = match step.interrupted {
+                true => step.stop.as_ref().or(job.cause()).cloned().unwrap_or(Cause::Cancelled(job.owner.uid)),
+                false => Cause::Exited(step.exit),
+            };
+            let ending = Ending { at: result.at.max(step.started), cause };
+            self.note_end_of(job, &step, &ending);
+            step.ending = Some(ending);
+        }
+        self.save_step(job, step);
+    }
+
+    /// Ends the steps' parts on a node that will report no more of them.
+    pub(super) fn interrupt_steps_on(&mut self, job: &mut Job, node: &NodeName) {
+        for step in job.steps().iter().map(|step| step.id).collect::<Vec<_>>() {
+            let result = StepResult { step, exit: Exit::signal(SIGKILL), interrupted: true, at: self.now };
+            self.take_step_result(job, node, result);
+        }
+    }
+
+    fn note_end_of(&mut self, job: &mut Job, step: &Step, ending: &Ending) {
+        let is_main = step.id == job.main_step();
+        let Some(attempt) = &mut job.attempt else { return };
+        if step.id != StepId::Batch && step.exit != Exit::SUCCESS {
+            attempt.derived_exit = attempt.derived_exit.max(step.exit);
+            attempt.last_failed_step = Some(ending.at);
+        }
+        if is_main {
+            attempt.exit = Some(step.exit);
+            // News of success may come after news of a fault that it preceded, and the work must not be done again.
+            let succeeded = ending.cause == Cause::Exited(Exit::SUCCESS);
+            job.ending
+                .take_if(|known| succeeded && matches!(known.cause, Cause::NodeFailure(_)) && ending.at < known.at);
+            self.end(job, ending.clone());
+        }
+    }
+
+    /// Stores the step, and keeps it with its job for as long as it runs. The job must be saved afterwards.
+    pub(super) fn save_step(&mut self, job: &mut Job, step: Step) {
+        self.effects.changes.steps.insert((job.attempt_id(), step.id), step.clone());
+        let Some(attempt) = &mut job.attempt else { return };
+        attempt.steps.retain(|other| other.id != step.id);
+        if step.ending.is_none() {
+            attempt.steps.insert(attempt.steps.partition_point(|other| other.id < step.id), step);
+        }
+    }
+}
+
+fn copy_of_step(job: &Job, id: StepId) -> Option<Step> {
+    job.attempt.as_ref()?.step(id).cloned()
+}

@@ -1,0 +1,201 @@
+//! Store, then tell: the one task that feeds the core, commits what it changed, and only then lets anything out.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::config::Config;
+use drover_model::link::{Inventory, Order, Report};
+use drover_model::{NodeName, Refusal};
+use tokio::sync::{mpsc, oneshot, watch};
+use tonic::Status;
+
+use crate::core::{Answer, Core, Event, State};
+use crate::store::{Epoch, Store, StoreError};
+use crate::{journal, now};
+
+/// The most events that share one commit.
+const BATCH: usize = 1024;
+const COMMIT_DEADLINE: Duration = Duration::from_secs(30);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+
+type Reply = oneshot::Sender<Result<Answer, Refusal>>;
+
+/// Tells one connection of an agent from the next.
+pub type Session = u64;
+
+pub enum Input {
+    Event(Event, Option<Reply>),
+    LinkOpened {
+        node: NodeName,
+        session: Session,
+        orders: mpsc::Sender<Order>,
+        inventory: Inventory,
+    },
+    /// Counts only while `session` is the node's latest.
+    FromLink {
+        node: NodeName,
+        session: Session,
+        event: Event,
+    },
+}
+
+/// How other tasks reach the engine and see the committed state.
+#[derive(Clone)]
+pub struct Handle {
+    inputs: mpsc::Sender<Input>,
+    /// `None` while the state is being rebuilt.
+    snapshots: watch::Receiver<Option<State>>,
+}
+
+pub fn unavailable() -> Status {
+    Status::unavailable("the controller is waiting for its database")
+}
+
+impl Handle {
+    pub async fn send(&self, input: Input) {
+        self.inputs.send(input).await.ok();
+    }
+
+    /// Queues an event. The future that this gives resolves once the event's changes are on disk.
+    pub async fn queue(&self, event: Event) -> impl Future<Output = Result<Result<Answer, Refusal>, Status>> + use<> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Input::Event(event, Some(reply))).await;
+        async { answer.await.map_err(|_| unavailable()) }
+    }
+
+    pub async fn apply(&self, event: Event) -> Result<Answer, Status> {
+        self.queue(event).await.await?.map_err(drover_proto::refused)
+    }
+
+    pub fn snapshot(&self) -> Result<State, Status> {
+        self.snapshots.borrow().clone().ok_or_else(unavailable)
+    }
+
+    /// Waits for a snapshot that this handle has not yet given.
+    pub async fn next_snapshot(&mut self) -> Result<State, Status> {
+        self.snapshots.changed().await.map_err(|_| unavailable())?;
+        self.snapshots.borrow_and_update().clone().ok_or_else(unavailable)
+    }
+}
+
+struct Link {
+    session: Session,
+    /// `None` once the link is being closed.
+    orders: Option<mpsc::Sender<Order>>,
+}
+
+pub struct Engine {
+    store: Store,
+    leader: String,
+    epoch: Epoch,
+    core: Core,
+    links: HashMap<NodeName, Link>,
+    inputs: mpsc::Receiver<Input>,
+    snapshots: watch::Sender<Option<State>>,
+}
+
+impl Engine {
+    pub async fn start(store: Store, config: Arc<Config>, leader: String) -> Result<(Engine, Handle), StoreError> {
+        let epoch = store.lead(&leader).await?;
+        let stored = store.load().await?;
+        let core = Core::restore(now(), config, stored);
+        let (sender, inputs) = mpsc::channel(4 * BATCH);
+        let (snapshots, receiver) = watch::channel(Some(core.state().clone()));
+        let engine = Engine { store, leader, epoch, core, links: HashMap::new(), inputs, snapshots };
+        Ok((engine, Handle { inputs: sender, snapshots: receiver }))
+    }
+
+    /// Runs until another controller takes over.
+    pub async fn run(mut self) -> Result<(), StoreError> {
+        let mut batch = Vec::new();
+        while self.inputs.recv_many(&mut batch, BATCH).await > 0 {
+            let turn = tokio::time::timeout(COMMIT_DEADLINE, self.turn(std::mem::take(&mut batch)));
+            if let Err(error) = turn.await.unwrap_or(Err(StoreError::Timeout)) {
+                tracing::error!("a commit failed, so the state will be read again: {error}");
+                self.rebuild().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// On an error the replies are dropped, which tells their callers to ask again.
+    async fn turn(&mut self, batch: Vec<Input>) -> Result<(), StoreError> {
+        let before = self.core.state().clone();
+        let mut replies = Vec::new();
+        for input in batch {
+            let Some((mut event, reply)) = self.admit(input) else { continue };
+            if let Event::Submit { owner, submission, earlier } = &mut event {
+                *earlier = self.store.job_with_key(owner.uid, &submission.key).await?;
+            }
+            let answer = self.core.apply(now(), event);
+            replies.extend(reply.map(|reply| (reply, answer)));
+        }
+        let effects = self.core.take_effects();
+        if !effects.changes.is_empty() {
+            self.store.commit(self.epoch, &effects.changes).await?;
+        }
+
+        if self.core.state().revision != before.revision {
+            self.snapshots.send_replace(Some(self.core.state().clone()));
+        }
+        journal::log(&before, &effects.changes);
+        // A machine that has been replaced must not go on speaking for its name.
+        for node in
+            effects.changes.nodes.values().filter(|node| before.node(&node.name).is_some_and(|was| was.key != node.key))
+        {
+            self.links.entry(node.name.clone()).and_modify(|link| link.orders = None);
+        }
+        for (node, order) in effects.orders {
+            // A link that cannot keep up is closed. The inventory of the next one makes up for what is dropped.
+            if let Some(link) = self.links.get_mut(&node) {
+                link.orders.take_if(|orders| orders.try_send(order).is_err());
+            }
+        }
+        for (reply, answer) in replies {
+            reply.send(answer).ok();
+        }
+        Ok(())
+    }
+
+    fn admit(&mut self, input: Input) -> Option<(Event, Option<Reply>)> {
+        match input {
+            Input::Event(event, reply) => Some((event, reply)),
+            Input::LinkOpened { node, session, orders, inventory } => {
+                self.links.insert(node.clone(), Link { session, orders: Some(orders) });
+                Some((Event::Report { node, report: Report::Inventory(inventory) }, None))
+            }
+            Input::FromLink { node, session, event } => {
+                self.links.get(&node).is_some_and(|link| link.session == session).then_some((event, None))
+            }
+        }
+    }
+
+    /// The core is ahead of the store by a commit that may or may not have landed, so it is thrown away.
+    async fn rebuild(&mut self) -> Result<(), StoreError> {
+        self.snapshots.send_replace(None);
+        self.links.clear();
+        let mut last_complaint = String::new();
+        let stored = loop {
+            tokio::time::sleep(RETRY_INTERVAL).await;
+            while self.inputs.try_recv().is_ok() {}
+            let reload = async { Ok((self.store.lead_again(&self.leader).await?, self.store.load().await?)) };
+            match reload.await {
+                Ok((epoch, stored)) => {
+                    self.epoch = epoch;
+                    break stored;
+                }
+                Err(StoreError::Replaced) => return Err(StoreError::Replaced),
+                Err(error) if error.to_string() == last_complaint => {}
+                Err(error) => {
+                    last_complaint = error.to_string();
+                    tracing::error!("waiting for the database: {error}");
+                }
+            }
+        };
+        self.core = Core::restore(now(), self.core.state().config.clone(), stored);
+        self.snapshots.send_replace(Some(self.core.state().clone()));
+        tracing::info!("the database is back");
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! The controller: it keeps the queue and the nodes, and tells agents what to run.
+
+mod api;
+mod ca;
+pub mod core;
+mod engine;
+mod journal;
+mod planner;
+pub mod store;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use drover_model::config::Config;
+use drover_transport::daemon::{self, GATEWAY_SOCKET};
+use drover_transport::gateway::{self, Gateway};
+use drover_transport::tls::Strangers;
+use drover_transport::{now, serve};
+use tokio::net::TcpListener;
+
+use crate::engine::Engine;
+use crate::store::Store;
+
+/// Serves until the process is asked to stop. Nothing answers before the whole state has been loaded.
+pub async fn run(mut config: Config, state_dir: &Path) -> anyhow::Result<()> {
+    let policy =
+        api::Policy { own_uid: nix::unistd::geteuid().as_raw(), administrators: uids(&config.administrators)? };
+    // The port comes before the database, so that a second controller started by mistake displaces nobody.
+    let listener =
+        TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
+    config.listen = listener.local_addr()?;
+    let authority = ca::Authority::open(state_dir)?;
+    let identity = authority.controller_identity()?;
+
+    let url = config.database.clone().unwrap_or_else(|| store::sqlite_url(&state_dir.join("state.db")));
+    let unusable = |error| anyhow::anyhow!("cannot open the database: {error}");
+    let store = Store::open(&url).await.map_err(unusable)?;
+    let config = Arc::new(config);
+    let (engine, handle) =
+        Engine::start(store.clone(), config.clone(), daemon::unique_key()?).await.map_err(unusable)?;
+    tokio::spawn(planner::plan_on_changes(handle.clone()));
+    tokio::spawn(planner::tick(handle.clone()));
+
+    let routes = api::routes(handle, store, authority, policy);
+    let socket = state_dir.join(GATEWAY_SOCKET);
+    let gateway = Gateway::new(gateway::Controller::InThisProcess(routes.clone().prepare()), identity.client()?);
+    let commands = gateway.listen(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
+    let agents = serve::over_tls(listener, identity.server(Strangers::Admitted)?, routes);
+    tracing::info!("the controller of cluster {} is listening on {}", config.cluster, config.listen);
+    tokio::select! {
+        stopped = tokio::spawn(engine.run()) => stopped??,
+        served = commands => served?,
+        served = agents => served?,
+        asked = daemon::stop_requested() => asked?,
+    }
+    Ok(())
+}
+
+fn uids(names: &[String]) -> anyhow::Result<Vec<u32>> {
+    let uid = |name: &String| {
+        let user = nix::unistd::User::from_name(name)?
+            .with_context(|| format!("administrators: there is no user '{name}'"))?;
+        Ok(user.uid.as_raw())
+    };
+    names.iter().map(uid).collect()
+}

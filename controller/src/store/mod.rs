@@ -1,0 +1,44 @@
+//! The database: SQLite or Postgres, with the same statements for both.
+
+mod connect;
+mod read;
+mod write;
+
+pub use connect::sqlite_url;
+use drover_model::JobId;
+pub use read::Which;
+use sqlx::AnyPool;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{0}")]
+    Database(#[from] sqlx::Error),
+    #[error("cannot bring the tables up to date: {0}")]
+    Migration(#[from] sqlx::migrate::MigrateError),
+    #[error("a stored record cannot be read: {0}")]
+    Record(#[from] serde_json::Error),
+    #[error("cannot create the database file: {0}")]
+    File(#[from] std::io::Error),
+    #[error("the script of job {0} is not stored")]
+    NoPayload(JobId),
+    #[error("no answer from the database in time")]
+    Timeout,
+    #[error("another controller has taken over the database")]
+    Replaced,
+}
+
+/// The right to commit, until the same or another controller takes the next one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Epoch(i64);
+
+#[derive(Clone)]
+pub struct Store {
+    /// A single connection, so that no number of readers can keep a commit waiting.
+    writer: AnyPool,
+    readers: AnyPool,
+}
+
+/// Numbers that do not fit have been refused long before.
+fn signed(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,125 @@
+//! Reads the live state at a start, and ended jobs when someone asks.
+
+use std::collections::BTreeMap;
+
+use drover_model::api::JobRecord;
+use drover_model::text::joined;
+use drover_model::{Job, JobId, Payload, Step, Timestamp};
+use serde_json::from_str;
+use sqlx::{AssertSqlSafe, query_as, query_scalar};
+
+use super::{Store, StoreError, signed};
+use crate::core::Stored;
+
+/// How much of each job to read.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Which {
+    pub ended_steps: bool,
+    pub earlier_attempts: bool,
+}
+
+impl Store {
+    /// How many jobs to ask `records` for at once.
+    pub const PAGE: usize = 500;
+
+    pub async fn load(&self) -> Result<Stored, StoreError> {
+        let last_job_id: i64 = query_scalar("SELECT last_job_id FROM controller").fetch_one(&self.readers).await?;
+        let nodes: Vec<String> =
+            query_scalar("SELECT record FROM nodes ORDER BY name").fetch_all(&self.readers).await?;
+        let mut jobs = Vec::new();
+        for page in self.live_jobs().await?.chunks(Store::PAGE) {
+            jobs.extend(self.records(page, Which::default()).await?.into_iter().map(|record| record.job));
+        }
+        let nodes = nodes.iter().map(|record| from_str(record)).collect::<Result<_, _>>()?;
+        Ok(Stored { last_job_id: last_job_id.unsigned_abs(), jobs, nodes })
+    }
+
+    pub async fn live_jobs(&self) -> Result<Vec<JobId>, StoreError> {
+        Ok(sorted_ids(query_scalar("SELECT id FROM jobs WHERE ended_at IS NULL").fetch_all(&self.readers).await?))
+    }
+
+    pub async fn jobs_ended_since(&self, since: Timestamp) -> Result<Vec<JobId>, StoreError> {
+        Ok(sorted_ids(
+            query_scalar("SELECT id FROM jobs WHERE ended_at >= $1").bind(since.0).fetch_all(&self.readers).await?,
+        ))
+    }
+
+    pub async fn job_with_key(&self, uid: u32, key: &str) -> Result<Option<JobId>, StoreError> {
+        if key.contains('\0') {
+            return Ok(None);
+        }
+        let sql = "SELECT job_id FROM submissions WHERE uid = $1 AND submission_key = $2";
+        Ok(sorted_ids(query_scalar(sql).bind(i64::from(uid)).bind(key).fetch_all(&self.writer).await?).pop())
+    }
+
+    pub async fn payload(&self, job: JobId) -> Result<Payload, StoreError> {
+        let sql = "SELECT s.content, a.content, e.content FROM submissions
+                   JOIN contents s ON s.digest = script
+                   JOIN contents a ON a.digest = arguments
+                   JOIN contents e ON e.digest = environment
+                   WHERE job_id = $1";
+        let row = query_as(sql).bind(signed(job.0)).fetch_optional(&self.readers).await?;
+        row.map(|(script, arguments, environment)| Payload { script, arguments, environment })
+            .ok_or(StoreError::NoPayload(job))
+    }
+
+    /// The records of those of `ids` that exist, by id and then by attempt.
+    pub async fn records(&self, ids: &[JobId], which: Which) -> Result<Vec<JobRecord>, StoreError> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Only numbers and fixed text are put into these statements.
+        let ids = joined(ids.iter().map(|id| signed(id.0)), ",");
+        let attempts = if which.earlier_attempts { "" } else { "AND number = restarts" };
+        let sql = format!(
+            "SELECT jobs.record, number, ending, attempts.record FROM jobs
+             LEFT JOIN attempts ON job_id = id {attempts} WHERE id IN ({ids}) ORDER BY id, number"
+        );
+        let rows: Vec<AttemptRow> = query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers).await?;
+        let mut steps = self.steps(&ids, which).await?;
+
+        let mut records = Vec::new();
+        for rows in rows.chunk_by(|a, b| a.0 == b.0) {
+            let current: Job = from_str(&rows[0].0)?;
+            let mut is_listed = false;
+            for (_, number, ending, attempt) in rows {
+                let (Some(number), Some(attempt)) = (number, attempt) else { continue };
+                let mut job = Job { attempt: Some(from_str(attempt)?), ..current.clone() };
+                job.restarts = (*number).try_into().unwrap_or(u32::MAX);
+                job.ending = ending.as_deref().map(from_str).transpose()?;
+                let steps = steps.remove(&(signed(job.id.0), *number)).unwrap_or_default();
+                if let Some(attempt) = &mut job.attempt {
+                    attempt.steps = steps.iter().filter(|step| step.ending.is_none()).cloned().collect();
+                }
+                is_listed |= job.restarts == current.restarts;
+                records.push(JobRecord { job, steps });
+            }
+            if !is_listed {
+                records.push(JobRecord { job: current, steps: Vec::new() });
+            }
+        }
+        Ok(records)
+    }
+
+    /// By job and attempt.
+    async fn steps(&self, ids: &str, which: Which) -> Result<BTreeMap<(i64, i64), Vec<Step>>, StoreError> {
+        let only_live = if which.ended_steps { "" } else { "AND ended_at IS NULL" };
+        let sql = format!("SELECT job_id, attempt, record FROM steps WHERE job_id IN ({ids}) {only_live}");
+        let rows: Vec<(i64, i64, String)> =
+            query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers).await?;
+        let mut steps: BTreeMap<_, Vec<Step>> = BTreeMap::new();
+        for (job, attempt, record) in rows {
+            steps.entry((job, attempt)).or_default().push(from_str(&record)?);
+        }
+        steps.values_mut().for_each(|steps| steps.sort_by_key(|step| step.id));
+        Ok(steps)
+    }
+}
+
+/// A job's record, and the number, ending and record of one of its attempts.
+type AttemptRow = (String, Option<i64>, Option<String>, Option<String>);
+
+fn sorted_ids(mut ids: Vec<i64>) -> Vec<JobId> {
+    ids.sort_unstable();
+    ids.into_iter().map(|id| JobId(id.unsigned_abs())).collect()
+}

@@ -1,0 +1,165 @@
+//! Epochs and commits.
+
+use drover_model::text::joined;
+use drover_model::{AttemptId, Job, Node, Step};
+use drover_transport::tls::{fingerprint, hex};
+use sqlx::{AnyConnection, query, query_scalar};
+
+use super::{Epoch, Store, StoreError, signed};
+use crate::core::{Changes, Receipt};
+
+impl Store {
+    /// Takes the database over for `leader`, a name that no other controller process has.
+    pub async fn lead(&self, leader: &str) -> Result<Epoch, StoreError> {
+        let sql = "UPDATE controller SET epoch = epoch + 1, leader = $1 RETURNING epoch";
+        only_epoch(query_scalar(sql).bind(leader).fetch_all(&self.writer).await?)
+    }
+
+    /// Takes a new epoch after a doubtful commit, unless another controller leads by now.
+    ///
+    /// Each commit begins by locking this same row, so afterwards the doubtful one has either landed or never will.
+    pub async fn lead_again(&self, leader: &str) -> Result<Epoch, StoreError> {
+        let sql = "UPDATE controller SET epoch = epoch + 1 WHERE leader = $1 RETURNING epoch";
+        only_epoch(query_scalar(sql).bind(leader).fetch_all(&self.writer).await?)
+    }
+
+    /// Stores all of the changes or none, and returns once they are on disk.
+    pub async fn commit(&self, epoch: Epoch, changes: &Changes) -> Result<(), StoreError> {
+        let mut transaction = self.writer.begin().await?;
+        let newest = changes.submissions.last().map_or(0, |receipt| signed(receipt.job.0));
+        let sql = "UPDATE controller SET last_job_id = CASE WHEN last_job_id < $1 THEN $1 ELSE last_job_id END WHERE epoch = $2";
+        if query(sql).bind(newest).bind(epoch.0).execute(&mut *transaction).await?.rows_affected() != 1 {
+            return Err(StoreError::Replaced);
+        }
+        for receipt in &changes.submissions {
+            put_submission(&mut transaction, receipt).await?;
+        }
+        for job in changes.jobs.values() {
+            put_job(&mut transaction, job).await?;
+        }
+        for job in changes.attempts.values() {
+            put_attempt(&mut transaction, job).await?;
+        }
+        for ((attempt, _), step) in &changes.steps {
+            put_step(&mut transaction, *attempt, step).await?;
+        }
+        for node in changes.nodes.values() {
+            put_node(&mut transaction, node).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+}
+
+fn only_epoch(epochs: Vec<i64>) -> Result<Epoch, StoreError> {
+    epochs.first().map(|epoch| Epoch(*epoch)).ok_or(StoreError::Replaced)
+}
+
+/// Postgres refuses NUL in text, and one refused row would fail everyone's commit. The record keeps it, escaped.
+fn column(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
+async fn put_submission(connection: &mut AnyConnection, receipt: &Receipt) -> Result<(), StoreError> {
+    let sql = "INSERT INTO submissions (job_id, uid, submission_key, script, arguments, environment)
+               VALUES ($1, $2, $3, $4, $5, $6)";
+    let mut insert = query(sql).bind(signed(receipt.job.0)).bind(i64::from(receipt.uid)).bind(receipt.key.as_str());
+    let parts =
+        receipt.payload.as_ref().map(|payload| [&payload.script, &payload.arguments, &payload.environment].map(Some));
+    for part in parts.unwrap_or_default() {
+        let digest = part.map(|content| hex(&fingerprint(content)));
+        if let Some((digest, content)) = digest.as_deref().zip(part) {
+            let sql = "INSERT INTO contents (digest, content) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+            query(sql).bind(digest).bind(content.as_slice()).execute(&mut *connection).await?;
+        }
+        insert = insert.bind(digest);
+    }
+    insert.execute(connection).await?;
+    Ok(())
+}
+
+async fn put_job(connection: &mut AnyConnection, job: &Job) -> Result<(), StoreError> {
+    let sql = "INSERT INTO jobs
+                   (id, name, uid, user_name, partition_name, account, state, restarts, submitted_at, ended_at, record)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+               ON CONFLICT (id) DO UPDATE
+               SET name = $2, partition_name = $5, account = $6, state = $7, restarts = $8, ended_at = $10, record = $11";
+    query(sql)
+        .bind(signed(job.id.0))
+        .bind(column(&job.spec.name))
+        .bind(i64::from(job.owner.uid))
+        .bind(column(&job.owner.name))
+        .bind(column(&job.spec.partition))
+        .bind(job.spec.account.as_deref().map(column))
+        .bind(job.state().name())
+        .bind(i64::from(job.restarts))
+        .bind(job.submitted.0)
+        .bind(job.ended().filter(|_| job.state().has_ended()).map(|at| at.0))
+        .bind(serde_json::to_string(job)?)
+        .execute(connection)
+        .await?;
+    Ok(())
+}
+
+async fn put_attempt(connection: &mut AnyConnection, job: &Job) -> Result<(), StoreError> {
+    let Some(attempt) = &job.attempt else { return Ok(()) };
+    let sql = "INSERT INTO attempts
+                   (job_id, number, state, node_list, started_at, ended_at, exit_code, exit_signal, ending, record)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+               ON CONFLICT (job_id, number) DO UPDATE
+               SET state = $3, ended_at = $6, exit_code = $7, exit_signal = $8, ending = $9, record = $10";
+    query(sql)
+        .bind(signed(job.id.0))
+        .bind(i64::from(job.restarts))
+        .bind(job.state().name())
+        .bind(job.node_list())
+        .bind(attempt.started.0)
+        .bind(job.ended().map(|at| at.0))
+        .bind(i64::from(job.exit().code))
+        .bind(i64::from(job.exit().signal))
+        .bind(job.ending.as_ref().map(serde_json::to_string).transpose()?)
+        .bind(serde_json::to_string(attempt)?)
+        .execute(connection)
+        .await?;
+    Ok(())
+}
+
+async fn put_step(connection: &mut AnyConnection, attempt: AttemptId, step: &Step) -> Result<(), StoreError> {
+    let sql = "INSERT INTO steps
+                   (job_id, attempt, step, name, state, node_list, started_at, ended_at, exit_code, exit_signal, record)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+               ON CONFLICT (job_id, attempt, step) DO UPDATE
+               SET state = $5, ended_at = $8, exit_code = $9, exit_signal = $10, record = $11";
+    query(sql)
+        .bind(signed(attempt.job.0))
+        .bind(i64::from(attempt.number))
+        .bind(step.id.to_string())
+        .bind(column(&step.name))
+        .bind(step.state().name())
+        .bind(step.node_list())
+        .bind(step.started.0)
+        .bind(step.ended().map(|at| at.0))
+        .bind(i64::from(step.exit.code))
+        .bind(i64::from(step.exit.signal))
+        .bind(serde_json::to_string(step)?)
+        .execute(connection)
+        .await?;
+    Ok(())
+}
+
+async fn put_node(connection: &mut AnyConnection, node: &Node) -> Result<(), StoreError> {
+    let sql = "INSERT INTO nodes (name, cpus, memory_mb, gpus, features, reason, record)
+               VALUES ($1, $2, $3, $4, $5, $6, $7)
+               ON CONFLICT (name) DO UPDATE
+               SET cpus = $2, memory_mb = $3, gpus = $4, features = $5, reason = $6, record = $7";
+    query(sql)
+        .bind(node.name.as_str())
+        .bind(i64::from(node.resources.cpus))
+        .bind(signed(node.resources.memory.0))
+        .bind(i64::from(node.resources.gpus))
+        .bind(joined(node.features(), ","))
+        .bind(node.reason().as_deref().map(column))
+        .bind(serde_json::to_string(node)?)
+        .execute(connection)
+        .await?;
+    Ok(())
+}

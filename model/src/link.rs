@@ -1,0 +1,187 @@
+//! What the controller, the agents and the shepherds tell each other. Every message is safe to repeat.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::variables::Variable;
+use crate::{AttemptId, Cause, Exit, JobSpec, Payload, Port, Refusal, Resources, StepId, Timestamp, User, limits};
+
+/// From the controller to an agent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Order {
+    pub attempt: AttemptId,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    Start(Box<Launch>),
+    /// Say whether the attempt's processes hold an RDMA device open.
+    InspectFabricUse,
+    Tell(Command),
+}
+
+/// An order that an attempt's shepherd carries out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Command {
+    Stop(Stop),
+    StopStep(StepId),
+    Signal(Signal),
+    SetTimeLeft(TimeLeft),
+    /// These steps' results are stored.
+    Acknowledge(StoredSteps),
+    /// The end of the attempt on this node is stored: forget it.
+    Release,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Launch {
+    pub owner: User,
+    pub time_left: TimeLeft,
+    /// The time between SIGTERM and SIGKILL.
+    pub kill_wait: Duration,
+    pub multi_node: bool,
+    /// Only for the first node of a batch job.
+    pub script: Option<Script>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Script {
+    pub spec: Arc<JobSpec>,
+    pub variables: Vec<Variable>,
+    /// The core does not hold payloads: this is filled in from the store as the order leaves.
+    pub payload: Option<Payload>,
+}
+
+/// Relative, so that the clocks of controller and node need not agree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimeLeft {
+    pub duration: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stop {
+    pub cause: Cause,
+    /// The time between SIGTERM and SIGKILL.
+    pub grace: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signal {
+    pub serial: u32,
+    pub number: u8,
+    pub target: Target,
+}
+
+/// The processes that a signal is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// The tasks of every step but the batch script.
+    Steps,
+    /// Of the batch step, only the shell.
+    Step(StepId),
+    /// All steps, and the batch script with its children.
+    Everything,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredSteps {
+    pub steps: Vec<StepId>,
+}
+
+/// From an agent to the controller.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Report {
+    Inventory(Inventory),
+    Ports(Ports),
+    Attempt(AttemptReport),
+    UsesFabric(AttemptId),
+    /// The agent is stopping on purpose, and its jobs go on.
+    Restarting,
+}
+
+impl Report {
+    /// Bounds what one node can make the controller keep.
+    pub fn check_limits(&self) -> Result<(), Refusal> {
+        const MAX_PORTS: usize = 1024;
+        let ports = match self {
+            Report::Inventory(Inventory { boot_id, resources, ports, .. }) => {
+                limits::check_text("boot id", boot_id, limits::TEXT)?;
+                if !(1..=limits::COUNT).contains(&resources.cpus)
+                    || resources.memory.0 == 0
+                    || resources.gpus > limits::GPUS_PER_NODE
+                {
+                    let (cpus, gpus) = (limits::COUNT, limits::GPUS_PER_NODE);
+                    return Err(Refusal::invalid(format!(
+                        "A node has 1 to {cpus} CPUs, some memory, and up to {gpus} GPUs"
+                    )));
+                }
+                ports.as_slice()
+            }
+            Report::Attempt(AttemptReport { progress, check, .. }) => {
+                let detail = progress.trouble.as_ref().and_then(|trouble| trouble.cause.detail());
+                limits::check_size("cause", detail.map_or(0, str::len), MAX_TROUBLE)?;
+                check.as_ref().map_or(&[][..], |read| &read.ports)
+            }
+            Report::Ports(read) => &read.ports,
+            Report::UsesFabric(_) | Report::Restarting => &[],
+        };
+        if ports.len() > MAX_PORTS {
+            return Err(Refusal::invalid(format!("A node has at most {MAX_PORTS} ports")));
+        }
+        ports.iter().try_for_each(|port| {
+            let texts = [&port.physical_state, &port.width, &port.interface, &port.adapter, &port.firmware];
+            let mut texts = texts.into_iter().flatten().chain([&port.id.device]);
+            texts.try_for_each(|text| limits::check_text("description of a port", text, limits::TEXT))
+        })
+    }
+}
+
+/// Bytes in the description of an attempt's trouble.
+pub const MAX_TROUBLE: usize = 8192;
+
+/// All that a node is and runs. It opens every connection, and is repeated now and then.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Inventory {
+    pub boot_id: String,
+    pub address: SocketAddr,
+    pub resources: Resources,
+    pub ports: Vec<Port>,
+    pub attempts: Vec<AttemptId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ports {
+    pub ports: Vec<Port>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AttemptReport {
+    pub attempt: AttemptId,
+    pub progress: Progress,
+    /// The node's clock as it sent this, against which the times in `progress` are read.
+    pub sent: Timestamp,
+    /// The ports as read afresh after a multi-node attempt stopped.
+    pub check: Option<Ports>,
+}
+
+/// All that a shepherd has to tell and has not had acknowledged.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub steps: Vec<StepResult>,
+    /// The node ended the attempt of its own accord.
+    pub trouble: Option<crate::Ending>,
+    /// No process is left, and none will start.
+    pub stopped: bool,
+}
+
+/// How a step's tasks on one node ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StepResult {
+    pub step: StepId,
+    pub exit: Exit,
+    /// It was stopped before it could end by itself.
+    pub interrupted: bool,
+    pub at: Timestamp,
+}

@@ -1,0 +1,203 @@
+//! A node, and the holds that keep it out of service.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::constraint::{INFINIBAND, RDMA, ROCE};
+use crate::{AttemptId, LinkLayer, Megabytes, NodeName, Port, PortId, Timestamp};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resources {
+    pub cpus: u32,
+    pub memory: Megabytes,
+    pub gpus: u32,
+}
+
+impl std::iter::Sum for Resources {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Resources::default(), |total, part| Resources {
+            cpus: total.cpus.saturating_add(part.cpus),
+            memory: [total.memory, part.memory].into_iter().sum(),
+            gpus: total.gpus.saturating_add(part.gpus),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Node {
+    pub name: NodeName,
+    /// The public key that it joined with, in hexadecimal. No other key may use its name.
+    pub key: String,
+    /// Empty until the agent first reports.
+    pub boot_id: String,
+    /// Where the agent serves steps.
+    pub address: Option<SocketAddr>,
+    pub resources: Resources,
+    pub ports: Vec<Port>,
+    /// The ports that were live when the node was at its best. It is judged against these.
+    pub best_ports: Vec<Port>,
+    /// Since when a node that has had live ports has none.
+    pub cut_off_since: Option<Timestamp>,
+    pub holds: Vec<Hold>,
+    /// How often its ports have failed again soon after a recovery.
+    pub relapses: u32,
+    pub last_recovery: Option<Timestamp>,
+    /// The agent said that it was stopping and would be back.
+    pub restarting: bool,
+    /// From the configuration.
+    #[serde(skip)]
+    pub site_features: Vec<String>,
+    #[serde(skip)]
+    pub presence: Presence,
+}
+
+/// What the running controller knows of a node's agent. It is not stored.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Presence {
+    /// `None` while the agent is connected and heard from.
+    pub silent_since: Option<Timestamp>,
+    /// Attempts that still run there although they were given up for lost.
+    pub strays: Vec<AttemptId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    pub owner: HoldOwner,
+    pub reason: String,
+    pub evidence: Vec<String>,
+    pub since: Timestamp,
+    /// Shown as DOWN, not as DRAIN.
+    pub down: bool,
+    /// How long the fault must stay away before the check lifts its hold.
+    pub quiet_period: Duration,
+    /// Set while the fault is away.
+    pub lifts_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HoldOwner {
+    Administrator(crate::User),
+    Check(Check),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Check {
+    Ports,
+    Silence,
+}
+
+impl Hold {
+    pub fn new(owner: HoldOwner, reason: String, since: Timestamp) -> Hold {
+        Hold { owner, reason, evidence: Vec::new(), since, down: false, quiet_period: Duration::ZERO, lifts_at: None }
+    }
+
+    pub fn belongs_to(&self, check: Check) -> bool {
+        self.owner == HoldOwner::Check(check)
+    }
+
+    pub fn owner_name(&self) -> &str {
+        match &self.owner {
+            HoldOwner::Administrator(user) => &user.name,
+            HoldOwner::Check(_) => "drover",
+        }
+    }
+}
+
+/// A node's state as `sinfo` names it, in the order that it lists them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NodeState {
+    Down,
+    Draining,
+    Drained,
+    Completing,
+    Mixed,
+    Allocated,
+    Idle,
+}
+
+impl NodeState {
+    fn spellings(self) -> (&'static str, &'static str) {
+        match self {
+            NodeState::Down => ("down", "down"),
+            NodeState::Draining => ("draining", "drng"),
+            NodeState::Drained => ("drained", "drain"),
+            NodeState::Completing => ("completing", "comp"),
+            NodeState::Mixed => ("mixed", "mix"),
+            NodeState::Allocated => ("allocated", "alloc"),
+            NodeState::Idle => ("idle", "idle"),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.spellings().0
+    }
+
+    pub fn abbreviation(self) -> &'static str {
+        self.spellings().1
+    }
+}
+
+impl Node {
+    pub fn joined(name: NodeName, key: String, now: Timestamp) -> Node {
+        Node {
+            name,
+            key,
+            boot_id: String::new(),
+            address: None,
+            resources: Resources::default(),
+            ports: Vec::new(),
+            best_ports: Vec::new(),
+            cut_off_since: None,
+            holds: Vec::new(),
+            relapses: 0,
+            last_recovery: None,
+            restarting: false,
+            site_features: Vec::new(),
+            presence: Presence { silent_since: Some(now), strays: Vec::new() },
+        }
+    }
+
+    pub fn is_silent(&self) -> bool {
+        self.presence.silent_since.is_some()
+    }
+
+    pub fn takes_work(&self) -> bool {
+        self.holds.is_empty() && !self.is_silent() && self.presence.strays.is_empty()
+    }
+
+    pub fn hold_of(&self, check: Check) -> Option<&Hold> {
+        self.holds.iter().find(|hold| hold.belongs_to(check))
+    }
+
+    /// Each port that was live at the node's best and is not now, with how it reads now unless it has vanished.
+    pub fn lost_ports(&self) -> impl Iterator<Item = (&PortId, Option<&Port>)> {
+        let now = self.best_ports.iter().map(|best| (&best.id, self.ports.iter().find(|port| port.id == best.id)));
+        now.filter(|(_, port)| !port.is_some_and(Port::is_live))
+    }
+
+    /// They follow the node's best ports, so that a job which needs RDMA waits for a drained node and is not refused.
+    pub fn features(&self) -> Vec<String> {
+        let has = |layer| self.best_ports.iter().any(|port| port.link_layer == layer);
+        let found = [
+            (RDMA, !self.best_ports.is_empty()),
+            (INFINIBAND, has(LinkLayer::InfiniBand)),
+            (ROCE, has(LinkLayer::Ethernet)),
+        ];
+        let mut features: Vec<String> = found.into_iter().filter(|found| found.1).map(|found| found.0.into()).collect();
+        for feature in &self.site_features {
+            if !features.contains(feature) {
+                features.push(feature.clone());
+            }
+        }
+        features
+    }
+
+    /// Slurm's drain reason: the reasons of all holds.
+    pub fn reason(&self) -> Option<String> {
+        (!self.holds.is_empty()).then(|| crate::text::joined(self.holds.iter().map(|hold| &hold.reason), "; "))
+    }
+}

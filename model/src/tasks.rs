@@ -1,0 +1,157 @@
+//! What `srun` and the shepherds tell each other about a step's tasks. None of it passes through the controller.
+
+use crate::variables::Variable;
+use crate::{AttemptId, Exit, NodeName, StepId};
+
+/// How many bytes of input or output may be on their way to or from one node, unacknowledged.
+pub const WINDOW: u64 = 1 << 20;
+
+/// The controller's word that a user may run these ranks on this node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Credential {
+    pub attempt: AttemptId,
+    pub step: StepId,
+    pub uid: u32,
+    pub node: NodeName,
+    pub node_index: u32,
+    pub ranks: Vec<u32>,
+    pub cpus: u32,
+    pub gpus: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SignedCredential {
+    /// An encoded `Credential`.
+    pub credential: Vec<u8>,
+    pub signature: Vec<u8>,
+}
+
+/// What every task of a step runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Program {
+    /// Each argument ends in a NUL. The first names the program.
+    pub arguments: Vec<u8>,
+    /// Each `NAME=value` ends in a NUL.
+    pub environment: Vec<u8>,
+    pub variables: Vec<Variable>,
+    pub work_dir: String,
+    pub umask: u32,
+    pub job_name: String,
+    pub stdin: Route,
+    pub stdout: Route,
+    pub stderr: Route,
+    pub append: bool,
+}
+
+/// Where one of a task's streams leads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Route {
+    Srun,
+    /// To srun for this rank, and nowhere for the others.
+    SrunForRank(u32),
+    /// A file name pattern, opened on the task's node.
+    File(String),
+}
+
+/// Opens a stream to a node. The first starts the tasks, and a later one takes over from a broken stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attach {
+    pub credential: SignedCredential,
+    pub program: Program,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ToTasks {
+    Attach(Box<Attach>),
+    Input(Input),
+    /// srun has dealt with this many of the step's events.
+    Received(u64),
+    Signal(u8),
+    /// End the tasks as `scancel` would.
+    Stop,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Input {
+    /// The position in srun's input, by which a repeat is recognised.
+    pub offset: u64,
+    /// Empty at the end of the input.
+    pub data: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FromTasks {
+    Event(NumberedEvent),
+    /// The tasks have read this many bytes of input.
+    InputTaken(u64),
+}
+
+/// Events count from zero, and are sent again on a new stream until they are acknowledged.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NumberedEvent {
+    pub number: u64,
+    pub event: TaskEvent,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TaskEvent {
+    Output(Output),
+    Exited(TaskExit),
+    /// A line from the shepherd for the user.
+    Notice(String),
+    /// The last event.
+    Done,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Output {
+    pub rank: u32,
+    pub is_stderr: bool,
+    pub data: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TaskExit {
+    pub rank: u32,
+    pub exit: Exit,
+}
+
+/// From an agent to a shepherd. The first message on a connection says what the connection is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ToShepherd {
+    /// To a shepherd that was just forked.
+    Assign(Box<Assignment>),
+    /// From an agent that has restarted.
+    Adopt,
+    Command(crate::link::Command),
+    /// The connection carries this step's `ToTasks` and `FromTasks` from here on.
+    Serve(Box<CheckedAttach>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assignment {
+    pub attempt: AttemptId,
+    pub node: NodeName,
+    pub launch: crate::link::Launch,
+    pub account: Account,
+    /// The gateway through which the job's own commands reach the cluster.
+    pub gateway: String,
+    /// A directory in which `srun` and the other commands are found.
+    pub commands: String,
+}
+
+/// The job's owner as this node knows them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Account {
+    pub gid: u32,
+    pub groups: Vec<u32>,
+    pub home: String,
+    pub shell: String,
+}
+
+/// An `Attach` whose credential the agent has verified.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CheckedAttach {
+    pub credential: Credential,
+    pub program: Program,
+}

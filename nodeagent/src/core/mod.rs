@@ -1,0 +1,194 @@
+//! The agent's state machine: orders and shepherds' news in, reports and commands out.
+//!
+//! It reads no clock and does no I/O. It stores nothing either: what must outlive the agent is kept by the shepherds,
+//! which a new agent adopts.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use drover_model::link::{Action, AttemptReport, Command, Inventory, Launch, Order, Ports, Progress, Report};
+use drover_model::{AttemptId, Cause, Ending, Port, Resources, Timestamp};
+
+/// A message is lost only with its connection, so the repeat is a safeguard and can be rare.
+const INVENTORY_INTERVAL: Duration = Duration::from_secs(30);
+/// A driver that hangs must not keep a job COMPLETING.
+const CHECK_DEADLINE: Duration = Duration::from_secs(5);
+/// How long a finished attempt is remembered, so that a repeated order does not start it again.
+const MEMORY_OF_RELEASED: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub boot_id: String,
+    pub address: SocketAddr,
+    pub resources: Resources,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A new link to the controller is opening.
+    Connected,
+    Order(Order),
+    Progress(AttemptId, Progress),
+    /// The attempt has no shepherd, for this cause, and no process of it is left.
+    Unattended(AttemptId, Cause),
+    /// The ports as just read, on behalf of the attempts in `checked` among others.
+    Ports {
+        ports: Vec<Port>,
+        checked: Vec<AttemptId>,
+    },
+    UsesFabric(AttemptId),
+    Tick,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Dropped if there is no link.
+    Report(Report),
+    StartShepherd(AttemptId, Box<Launch>),
+    Tell(AttemptId, Command),
+    CheckPorts(AttemptId),
+    InspectFabricUse(AttemptId),
+}
+
+/// The fresh look at the ports that a multi-node attempt's last report must bring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum PortCheck {
+    Unneeded,
+    Needed,
+    AskedAt(Timestamp),
+    Done,
+}
+
+#[derive(Clone, Debug)]
+struct Tracked {
+    progress: Progress,
+    check: PortCheck,
+}
+
+pub struct Core {
+    machine: Machine,
+    ports: Vec<Port>,
+    attempts: BTreeMap<AttemptId, Tracked>,
+    released: BTreeMap<AttemptId, Timestamp>,
+    last_inventory: Timestamp,
+    effects: Vec<Effect>,
+}
+
+impl Core {
+    /// `adopted` are the attempts that an earlier agent left on the node.
+    pub fn new(now: Timestamp, machine: Machine, ports: Vec<Port>, adopted: &[AttemptId]) -> Core {
+        let tracked = Tracked { progress: Progress::default(), check: PortCheck::Needed };
+        let attempts = adopted.iter().map(|attempt| (*attempt, tracked.clone())).collect();
+        Core { machine, ports, attempts, released: BTreeMap::new(), last_inventory: now, effects: Vec::new() }
+    }
+
+    pub fn apply(&mut self, now: Timestamp, event: Event) -> Vec<Effect> {
+        match event {
+            Event::Connected => self.report_everything(now),
+            Event::Order(order) => self.obey(now, order),
+            Event::Progress(attempt, progress) => self.advance(now, attempt, progress),
+            Event::Unattended(attempt, cause) => {
+                if let Some(known) = self.attempts.get(&attempt).map(|tracked| tracked.progress.clone()) {
+                    let trouble = known.trouble.or(Some(Ending { at: now, cause }));
+                    self.advance(now, attempt, Progress { trouble, stopped: true, ..known });
+                }
+            }
+            Event::Ports { ports, checked } => {
+                if self.ports != ports {
+                    self.ports = ports;
+                    self.effects.push(Effect::Report(Report::Ports(Ports { ports: self.ports.clone() })));
+                }
+                checked.into_iter().for_each(|attempt| self.finish_check(now, attempt));
+            }
+            Event::UsesFabric(attempt) => self.effects.push(Effect::Report(Report::UsesFabric(attempt))),
+            Event::Tick => self.tick(now),
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    fn obey(&mut self, now: Timestamp, Order { attempt, action }: Order) {
+        match (action, self.attempts.contains_key(&attempt)) {
+            (Action::Start(launch), false) if !self.released.contains_key(&attempt) => {
+                let check = if launch.multi_node { PortCheck::Needed } else { PortCheck::Unneeded };
+                self.attempts.insert(attempt, Tracked { progress: Progress::default(), check });
+                self.effects.push(Effect::StartShepherd(attempt, launch));
+            }
+            // Its start never came, and now never counts.
+            (Action::Tell(Command::Stop(_)), false) => {
+                self.attempts.insert(attempt, Tracked { progress: Progress::default(), check: PortCheck::Needed });
+                self.advance(now, attempt, Progress { stopped: true, ..Progress::default() });
+            }
+            (Action::Tell(Command::Release), true) => {
+                if self.attempts.get(&attempt).is_some_and(|tracked| tracked.progress.stopped) {
+                    self.attempts.remove(&attempt);
+                    self.released.insert(attempt, now);
+                    self.effects.push(Effect::Tell(attempt, Command::Release));
+                }
+            }
+            (Action::Tell(command), true) => self.effects.push(Effect::Tell(attempt, command)),
+            (Action::InspectFabricUse, true) => self.effects.push(Effect::InspectFabricUse(attempt)),
+            (Action::Start(_), _) | (_, false) => {}
+        }
+    }
+
+    fn advance(&mut self, now: Timestamp, attempt: AttemptId, progress: Progress) {
+        let is_open = |tracked: &&mut Tracked| !tracked.progress.stopped;
+        let Some(tracked) = self.attempts.get_mut(&attempt).filter(is_open) else { return };
+        let known = std::mem::replace(&mut tracked.progress, progress);
+        let Progress { steps, trouble, stopped } = &tracked.progress;
+        let is_news = *stopped || *trouble != known.trouble || steps.iter().any(|result| !known.steps.contains(result));
+        if *stopped && tracked.check == PortCheck::Needed {
+            tracked.check = PortCheck::AskedAt(now);
+            self.effects.push(Effect::CheckPorts(attempt));
+        } else if is_news {
+            self.report(now, attempt);
+        }
+    }
+
+    fn finish_check(&mut self, now: Timestamp, attempt: AttemptId) {
+        if let Some(tracked) =
+            self.attempts.get_mut(&attempt).filter(|tracked| matches!(tracked.check, PortCheck::AskedAt(_)))
+        {
+            tracked.check = PortCheck::Done;
+            self.report(now, attempt);
+        }
+    }
+
+    fn tick(&mut self, now: Timestamp) {
+        let is_overdue = |check| matches!(check, PortCheck::AskedAt(asked) if now.since(asked) >= CHECK_DEADLINE);
+        let overdue: Vec<AttemptId> = self
+            .attempts
+            .iter()
+            .filter(|(_, tracked)| is_overdue(tracked.check))
+            .map(|(attempt, _)| *attempt)
+            .collect();
+        overdue.into_iter().for_each(|attempt| self.finish_check(now, attempt));
+        self.released.retain(|_, at| now.since(*at) < MEMORY_OF_RELEASED);
+        if now.since(self.last_inventory) >= INVENTORY_INTERVAL {
+            self.report_everything(now);
+        }
+    }
+
+    fn report_everything(&mut self, now: Timestamp) {
+        let Machine { boot_id, address, resources } = self.machine.clone();
+        let attempts: Vec<AttemptId> = self.attempts.keys().copied().collect();
+        let inventory =
+            Inventory { boot_id, address, resources, ports: self.ports.clone(), attempts: attempts.clone() };
+        self.effects.push(Effect::Report(Report::Inventory(inventory)));
+        attempts.into_iter().for_each(|attempt| self.report(now, attempt));
+        self.last_inventory = now;
+    }
+
+    fn report(&mut self, now: Timestamp, attempt: AttemptId) {
+        let Some(Tracked { progress, check }) = self.attempts.get(&attempt) else { return };
+        if *progress != Progress::default() && !matches!(check, PortCheck::AskedAt(_)) {
+            let check = (*check == PortCheck::Done).then(|| Ports { ports: self.ports.clone() });
+            let report = AttemptReport { attempt, progress: progress.clone(), sent: now, check };
+            self.effects.push(Effect::Report(Report::Attempt(report)));
+        }
+    }
+}

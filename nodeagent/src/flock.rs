@@ -1,0 +1,194 @@
+//! The agent's dealings with its shepherds: starting them, adopting them, and noticing when one is lost.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::link::{Command, Launch};
+use drover_model::tasks::{Assignment, ToShepherd};
+use drover_model::{AttemptId, Cause, NodeName, variables};
+use drover_transport::socket;
+use nix::libc::SIGKILL;
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::process::Child;
+use tokio::sync::{Mutex, mpsc};
+use tokio::task::spawn_blocking;
+
+use crate::core::Event;
+use crate::spool::{SOCKET, Spool};
+use crate::{Events, accounts, frames, processes};
+
+/// What all of a node's shepherds have in common.
+pub struct Pasture {
+    pub node: NodeName,
+    pub state_dir: PathBuf,
+    pub gateway: String,
+    pub commands: String,
+    pub events: Events,
+}
+
+struct Shared {
+    pasture: Pasture,
+    spool: Spool,
+    spawner: Mutex<Option<Child>>,
+}
+
+pub struct Flock {
+    shared: Arc<Shared>,
+    shepherds: HashMap<AttemptId, mpsc::UnboundedSender<Command>>,
+}
+
+impl Flock {
+    pub async fn new(pasture: Pasture) -> io::Result<Flock> {
+        let shared = Shared { spool: Spool::of(&pasture.state_dir), pasture, spawner: Mutex::default() };
+        *shared.spawner.lock().await = Some(shared.start_spawner().await?);
+        Ok(Flock { shared: Arc::new(shared), shepherds: HashMap::new() })
+    }
+
+    /// Starts a shepherd for `launch`, or without one adopts the shepherd that is there.
+    pub fn tend(&mut self, attempt: AttemptId, launch: Option<Launch>) {
+        let (commands, queued) = mpsc::unbounded_channel();
+        self.shepherds.insert(attempt, commands);
+        tokio::spawn(self.shared.clone().accompany(attempt, launch, queued));
+    }
+
+    pub fn tell(&mut self, attempt: AttemptId, command: Command) {
+        let is_last = command == Command::Release;
+        if let Some(shepherd) = self.shepherds.get(&attempt) {
+            shepherd.send(command).ok();
+        }
+        if is_last {
+            self.shepherds.remove(&attempt);
+        }
+    }
+
+    pub fn inspect_fabric_use(&self, attempt: AttemptId) {
+        let shared = self.shared.clone();
+        spawn_blocking(move || {
+            let mut processes = shared.spool.shepherd(attempt).into_iter().flat_map(processes::descendants);
+            if processes.any(|process| processes::holds_rdma_device(process.pid)) {
+                shared.pasture.events.send(Event::UsesFabric(attempt));
+            }
+        });
+    }
+}
+
+type Commands = mpsc::UnboundedReceiver<Command>;
+
+impl Shared {
+    async fn accompany(self: Arc<Self>, attempt: AttemptId, launch: Option<Launch>, mut commands: Commands) {
+        if let Err(cause) = self.follow(attempt, launch, &mut commands).await {
+            self.kill_marked_processes(attempt).await;
+            self.pasture.events.send(Event::Unattended(attempt, cause));
+            while commands.recv().await.is_some() {}
+        }
+        let dir = self.spool.dir(attempt);
+        spawn_blocking(move || std::fs::remove_dir_all(dir));
+    }
+
+    /// Returns once the shepherd has been released, or with the reason why there is none.
+    async fn follow(&self, attempt: AttemptId, launch: Option<Launch>, commands: &mut Commands) -> Result<(), Cause> {
+        let (mut stream, mut greeting) = match launch {
+            Some(launch) => self.assign(attempt, launch).await?,
+            None => self.adopt(attempt).await?,
+        };
+        while !self.converse(attempt, stream, greeting, commands).await {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            (stream, greeting) = self.adopt(attempt).await?;
+        }
+        Ok(())
+    }
+
+    async fn assign(&self, attempt: AttemptId, launch: Launch) -> Result<(UnixStream, ToShepherd), Cause> {
+        let account = accounts::look_up(launch.owner.clone()).await?;
+        let stream = self
+            .call_spawner()
+            .await
+            .map_err(|error| Cause::NodeFailure(format!("cannot start a shepherd: {error}")))?;
+        let Pasture { node, gateway, commands, .. } = &self.pasture;
+        let (node, gateway, commands) = (node.clone(), gateway.clone(), commands.clone());
+        Ok((stream, ToShepherd::Assign(Box::new(Assignment { attempt, node, launch, account, gateway, commands }))))
+    }
+
+    async fn adopt(&self, attempt: AttemptId) -> Result<(UnixStream, ToShepherd), Cause> {
+        loop {
+            match socket::connect(&self.spool.dir(attempt).join(SOCKET)).await {
+                Ok(stream) => return Ok((stream, ToShepherd::Adopt)),
+                Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
+                    return Err(Cause::NodeFailure("lost the job's shepherd".into()));
+                }
+                Err(error) => tracing::warn!("cannot reach the shepherd of job {}: {error}", attempt.job),
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    /// Says whether the conversation ended with the shepherd's release.
+    async fn converse(
+        &self,
+        attempt: AttemptId,
+        stream: UnixStream,
+        greeting: ToShepherd,
+        commands: &mut Commands,
+    ) -> bool {
+        let (mut reader, mut writer) = frames::split(stream);
+        // A failed write shows as the end of what there is to read.
+        writer.send(greeting).await.ok();
+        let mut is_released = false;
+        loop {
+            tokio::select! {
+                progress = reader.next() => match progress {
+                    Some(progress) => self.pasture.events.send(Event::Progress(attempt, progress)),
+                    None => return is_released,
+                },
+                Some(command) = commands.recv() => {
+                    is_released |= command == Command::Release;
+                    writer.send(ToShepherd::Command(command)).await.ok();
+                }
+            }
+        }
+    }
+
+    /// The spawner kills a dead shepherd's processes. This waits for that, and covers for a spawner that died too.
+    async fn kill_marked_processes(&self, attempt: AttemptId) {
+        let marks =
+            [format!("{}={attempt}", variables::ATTEMPT), format!("{}={}", variables::GATEWAY, self.pasture.gateway)];
+        let kill = move || {
+            while let marked @ [_, ..] = processes::marked_with(&marks).as_slice() {
+                processes::signal(marked.iter().copied(), SIGKILL);
+                std::thread::sleep(Duration::from_millis(50));
+            }
+        };
+        spawn_blocking(kill).await.ok();
+    }
+
+    async fn call_spawner(&self) -> io::Result<UnixStream> {
+        let mut spawner = self.spawner.lock().await;
+        match socket::connect(&self.spool.spawner_socket()).await {
+            Ok(stream) => Ok(stream),
+            Err(error) => {
+                tracing::warn!("starting a new spawner, as the last does not answer: {error}");
+                *spawner = Some(self.start_spawner().await?);
+                socket::connect(&self.spool.spawner_socket()).await
+            }
+        }
+    }
+
+    async fn start_spawner(&self) -> io::Result<Child> {
+        // This path leads to the running program even after an upgrade has replaced its file.
+        let mut command = tokio::process::Command::new("/proc/self/exe");
+        command
+            .arg0("drover")
+            .arg("spawner")
+            .arg(&self.pasture.state_dir)
+            .env_remove(crate::TOKEN_VARIABLE)
+            .current_dir("/");
+        let mut spawner = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let ready = spawner.stdout.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.read_u8().await;
+        ready.map(|_| spawner).map_err(|_| io::Error::other("the spawner did not start"))
+    }
+}

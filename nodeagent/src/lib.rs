@@ -1,0 +1,173 @@
+//! The node agent: it reports the node to the controller, and has shepherds run the jobs that it is given.
+
+mod accounts;
+pub mod core;
+mod flock;
+mod frames;
+mod hardware;
+mod health;
+mod link;
+mod processes;
+mod shepherd;
+pub mod spawner;
+mod spool;
+mod steps;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use drover_fabric::Sysfs;
+use drover_model::link::Report;
+use drover_model::{AttemptId, Megabytes, NodeName, Resources};
+use drover_proto::Wire;
+use drover_proto::v1::FromAgent;
+use drover_transport::daemon::{self, GATEWAY_SOCKET};
+use drover_transport::dial::{self, Address};
+use drover_transport::gateway::{self, Gateway};
+use drover_transport::tls::{Host, Strangers};
+use drover_transport::token::Token;
+use drover_transport::{now, serve};
+pub use shepherd::create_output_file;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+
+use crate::core::{Core, Effect, Event, Machine};
+use crate::flock::{Flock, Pasture};
+use crate::link::Membership;
+use crate::spool::Spool;
+
+/// Holds the join token, where other users of the host cannot see it as they can a command line.
+pub const TOKEN_VARIABLE: &str = "DROVER_TOKEN";
+
+pub struct Options {
+    /// Absolute, and it exists.
+    pub state_dir: PathBuf,
+    /// A directory in which jobs find `srun` and the other commands.
+    pub commands_dir: PathBuf,
+    pub controller: Option<Address>,
+    pub token: Option<Token>,
+    pub name: Option<NodeName>,
+    pub listen: SocketAddr,
+    pub cpus: Option<u32>,
+    pub memory: Option<Megabytes>,
+    pub gpus: u32,
+    /// Stands for `/sys`.
+    pub sysfs: PathBuf,
+}
+
+enum Input {
+    Event(Event),
+    /// A new link, to which reports go from now on.
+    Link(mpsc::UnboundedSender<FromAgent>),
+}
+
+/// How the agent's tasks and threads reach its core.
+#[derive(Clone)]
+struct Events(mpsc::UnboundedSender<Input>);
+
+impl Events {
+    fn send(&self, event: Event) {
+        self.0.send(Input::Event(event)).ok();
+    }
+}
+
+/// Serves until the process is asked to stop. The node's jobs go on after that.
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let resources = Resources {
+        cpus: options.cpus.map_or_else(hardware::cpus, Ok)?,
+        memory: options.memory.map_or_else(hardware::memory, Ok)?,
+        gpus: options.gpus,
+    };
+    let listener =
+        TcpListener::bind(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
+    let machine = Machine { boot_id: hardware::boot_id()?, address: listener.local_addr()?, resources };
+    let membership = Arc::new(Membership::establish(&options).await?);
+    let Membership { name, controller, identity, credential_key } = &*membership;
+
+    let spool = Spool::of(&options.state_dir);
+    spool.create()?;
+    let steps = steps::Steps { node: name.clone(), credential_key: credential_key.clone(), spool: spool.clone() };
+    let steps = serve::over_tls(listener, identity.server(Strangers::Refused)?, steps.into_routes());
+    let socket = options.state_dir.join(GATEWAY_SOCKET);
+    let upstream = dial::host(&Host::Controller, controller.clone(), identity.client()?);
+    let commands =
+        Gateway::new(gateway::Controller::At(controller.clone(), upstream), identity.client()?).listen(&socket)?;
+
+    let (events, inputs) = mpsc::unbounded_channel();
+    let events = Events(events);
+    let text = |path: &Path| path.to_str().map(String::from).context("the state directory's path is not valid UTF-8");
+    let mut flock = Flock::new(Pasture {
+        node: name.clone(),
+        state_dir: options.state_dir.clone(),
+        gateway: text(&socket)?,
+        commands: text(&options.commands_dir)?,
+        events: events.clone(),
+    })
+    .await?;
+    let adopted = spool.attempts()?;
+    adopted.iter().for_each(|attempt| flock.tend(*attempt, None));
+    let sysfs = Sysfs::under(&options.sysfs);
+    let core = Core::new(now(), machine, health::read_ports(&sysfs)?, &adopted);
+    let mut agent = Agent { core, flock, checks: health::watch(sysfs, events.clone())?, link: None };
+
+    tokio::select! {
+        () = agent.serve(inputs) => {}
+        served = steps => served?,
+        served = commands => served?,
+        kept = link::keep_open(membership.clone(), options.token, events) => kept?,
+    }
+    Ok(())
+}
+
+/// The processes of the shepherds of the agent with this state directory, whether or not the agent runs.
+pub fn shepherds(state_dir: &Path) -> Vec<nix::unistd::Pid> {
+    let spool = Spool::of(state_dir);
+    spool.attempts().unwrap_or_default().into_iter().filter_map(|attempt| spool.shepherd(attempt)).collect()
+}
+
+/// Feeds the core, and carries out its effects.
+struct Agent {
+    core: Core,
+    flock: Flock,
+    checks: std::sync::mpsc::Sender<AttemptId>,
+    link: Option<mpsc::UnboundedSender<FromAgent>>,
+}
+
+impl Agent {
+    async fn serve(&mut self, mut inputs: mpsc::UnboundedReceiver<Input>) {
+        const TIME_FOR_LAST_WORDS: Duration = Duration::from_millis(200);
+        let mut ticks = tokio::time::interval(Duration::from_secs(1));
+        let mut stop = std::pin::pin!(daemon::stop_requested());
+        loop {
+            let event = tokio::select! {
+                Some(input) = inputs.recv() => match input {
+                    Input::Event(event) => event,
+                    Input::Link(link) => {
+                        self.link = Some(link);
+                        Event::Connected
+                    }
+                },
+                _ = ticks.tick() => Event::Tick,
+                _ = &mut stop => break,
+            };
+            self.core.apply(now(), event).into_iter().for_each(|effect| self.carry_out(effect));
+        }
+        self.carry_out(Effect::Report(Report::Restarting));
+        tokio::time::sleep(TIME_FOR_LAST_WORDS).await;
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Report(report) => {
+                drop(self.link.take_if(|link| link.send(FromAgent { report: report.into_wire() }).is_err()))
+            }
+            Effect::StartShepherd(attempt, launch) => self.flock.tend(attempt, Some(*launch)),
+            Effect::Tell(attempt, command) => self.flock.tell(attempt, command),
+            Effect::CheckPorts(attempt) => drop(self.checks.send(attempt)),
+            Effect::InspectFabricUse(attempt) => self.flock.inspect_fabric_use(attempt),
+        }
+    }
+}

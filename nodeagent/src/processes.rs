@@ -1,0 +1,146 @@
+//! Finds and signals processes through `/proc`.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+
+use drover_model::variables::unpack;
+use nix::libc;
+use nix::unistd::Pid;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: Pid,
+    pub parent: Pid,
+    pub session: Pid,
+}
+
+fn all() -> Vec<Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter_map(|pid| parse_stat(Pid::from_raw(pid), &fs::read(format!("/proc/{pid}/stat")).ok()?)).collect()
+}
+
+/// A process chooses its own name, which may hold anything, so the fields are counted from the last parenthesis.
+fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
+    let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    let field = |index| after_name.split_whitespace().nth(index)?.parse().ok().map(Pid::from_raw);
+    Some(Process { pid, parent: field(1)?, session: field(3)? })
+}
+
+/// Everything below `root`, each process before its children.
+pub fn descendants(root: Pid) -> Vec<Process> {
+    let mut children: HashMap<Pid, Vec<Process>> = HashMap::new();
+    all().into_iter().for_each(|process| children.entry(process.parent).or_default().push(process));
+    let mut found = children.remove(&root).unwrap_or_default();
+    let mut visited = 0;
+    while let Some(parent) = found.get(visited) {
+        found.extend(children.remove(&parent.pid).unwrap_or_default());
+        visited += 1;
+    }
+    found
+}
+
+/// Those of this process's descendants that are in one of `sessions`, or below a process that is.
+pub fn in_sessions(sessions: &[Pid]) -> Vec<Pid> {
+    let mut members: HashSet<Pid> = HashSet::new();
+    let mut belongs = |process: &Process| {
+        // A leader that was only just forked has yet to start its session.
+        let is_member =
+            [process.session, process.pid].iter().any(|id| sessions.contains(id)) || members.contains(&process.parent);
+        is_member && members.insert(process.pid)
+    };
+    descendants(Pid::this()).into_iter().filter(|process| belongs(process)).map(|process| process.pid).collect()
+}
+
+/// The processes whose environment has every one of `marks`.
+pub fn marked_with(marks: &[String]) -> Vec<Pid> {
+    let is_marked = |pid: &Pid| {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        marks.iter().all(|mark| unpack(&environment).any(|entry| entry == mark.as_bytes()))
+    };
+    all().into_iter().map(|process| process.pid).filter(is_marked).collect()
+}
+
+pub fn holds_rdma_device(pid: Pid) -> bool {
+    let mut descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    descriptors.any(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|file| file.starts_with("/dev/infiniband")))
+}
+
+/// Takes a number, because real-time signals have no name.
+#[allow(unsafe_code)]
+pub fn signal(pids: impl IntoIterator<Item = Pid>, number: libc::c_int) {
+    for pid in pids.into_iter().filter(|pid| pid.as_raw() > 0) {
+        // SAFETY: kill touches no memory. A process that has gone meanwhile is no error worth telling.
+        unsafe { libc::kill(pid.as_raw(), number) };
+    }
+}
+
+/// Sends SIGTERM to all that `find` finds. They are stopped first, so that none slips out by forking meanwhile.
+pub fn terminate(find: impl Fn() -> Vec<Pid>) {
+    const ROUNDS: usize = 10;
+    let mut stopped: HashSet<Pid> = HashSet::new();
+    for _ in 0..ROUNDS {
+        let new: Vec<Pid> = find().into_iter().filter(|pid| stopped.insert(*pid)).collect();
+        if new.is_empty() {
+            break;
+        }
+        signal(new, libc::SIGSTOP);
+    }
+    signal(stopped.iter().copied(), libc::SIGTERM);
+    signal(stopped, libc::SIGCONT);
+}
+
+/// Collects the children that have ended, and says whether any is left.
+#[allow(unsafe_code)]
+pub fn reap(mut ended: impl FnMut(Pid, drover_model::Exit)) -> bool {
+    loop {
+        let mut status = 0;
+        // SAFETY: `status` outlives the call. nix's wrapper would lose a child that died of a real-time signal.
+        match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
+            0 => return true,
+            ..0 => return false,
+            pid if libc::WIFSIGNALED(status) => {
+                ended(Pid::from_raw(pid), drover_model::Exit::signal(libc::WTERMSIG(status) as u8))
+            }
+            pid => ended(Pid::from_raw(pid), drover_model::Exit::code(libc::WEXITSTATUS(status) as u8)),
+        }
+    }
+}
+
+/// Runs `child` in a copy of this process, which then exits with the status that it returns.
+///
+/// The process must have one thread only, as the spawner and the shepherds do.
+#[allow(unsafe_code)]
+pub fn fork(child: impl FnOnce() -> u8) -> nix::Result<Pid> {
+    // SAFETY: with one thread, no lock is held by a thread that the child lacks.
+    match unsafe { nix::unistd::fork() }? {
+        nix::unistd::ForkResult::Parent { child } => Ok(child),
+        nix::unistd::ForkResult::Child => {
+            // Unwinding must not carry on into the parent's code.
+            let status = std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).unwrap_or(u8::MAX);
+            // SAFETY: _exit only ends the process, and runs none of the parent's exit handlers.
+            unsafe { libc::_exit(status.into()) }
+        }
+    }
+}
+
+/// Undoes any blocking or ignoring of signals, which a program would otherwise inherit from whoever started the agent.
+#[allow(unsafe_code)]
+pub fn restore_default_signals() -> nix::Result<()> {
+    for number in 1..=libc::SIGRTMAX() {
+        // SAFETY: the default action runs none of this program's code.
+        unsafe { libc::signal(number, libc::SIG_DFL) };
+    }
+    nix::sys::signal::SigSet::empty().thread_set_mask()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_forge_a_parent() {
+        let process = parse_stat(Pid::from_raw(7), b"7 (a) S 1 1 1 \xff) R 40 41 42 0 -1").unwrap();
+        assert_eq!((process.parent.as_raw(), process.session.as_raw()), (40, 42));
+    }
+}

@@ -1,0 +1,65 @@
+//! A shepherd's directory in the spool. Having it is what makes a process the attempt's one shepherd.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+
+use drover_model::tasks::Assignment;
+use drover_transport::daemon::{PidFile, create_dir};
+use drover_transport::socket;
+
+use super::connection::Connection;
+use crate::spool::{PID, SCRIPT, SOCKET, Spool};
+
+pub struct Home {
+    dir: PathBuf,
+    listener: UnixListener,
+    _pid: PidFile,
+}
+
+impl Home {
+    /// `None` if the attempt has a shepherd already. The directory appears whole, so whoever sees it can connect.
+    pub fn claim(spool: &Spool, assignment: &Assignment) -> io::Result<Option<Home>> {
+        let dir = spool.dir(assignment.attempt);
+        let draft = dir.with_added_extension(std::process::id().to_string());
+        let claimed = furnish(&draft, assignment).and_then(|(listener, pid)| {
+            fs::rename(&draft, &dir)?;
+            Ok(Some(Home { dir, listener, _pid: pid }))
+        });
+        claimed.or_else(|error| {
+            fs::remove_dir_all(&draft).ok();
+            if error.kind() == io::ErrorKind::DirectoryNotEmpty { Ok(None) } else { Err(error) }
+        })
+    }
+
+    pub fn script(&self) -> PathBuf {
+        self.dir.join(SCRIPT)
+    }
+
+    pub fn listener(&self) -> &UnixListener {
+        &self.listener
+    }
+
+    pub fn accept(&self) -> Option<Connection> {
+        Connection::new(self.listener.accept().ok().map(|(stream, _)| stream).filter(socket::is_same_user)?).ok()
+    }
+
+    pub fn remove(self) {
+        fs::remove_dir_all(&self.dir).ok();
+    }
+}
+
+fn furnish(dir: &Path, assignment: &Assignment) -> io::Result<(UnixListener, PidFile)> {
+    create_dir(dir, 0o711)?;
+    if let Some(payload) = assignment.launch.script.as_ref().and_then(|script| script.payload.as_ref()) {
+        let mut script = File::options().write(true).create_new(true).mode(0o600).open(dir.join(SCRIPT))?;
+        script.write_all(&payload.script)?;
+        script.set_permissions(Permissions::from_mode(0o500))?;
+        std::os::unix::fs::fchown(&script, Some(assignment.launch.owner.uid), None)?;
+    }
+    let listener = socket::bind(&dir.join(SOCKET), 0o600)?;
+    listener.set_nonblocking(true)?;
+    Ok((listener, PidFile::claim(&dir.join(PID))?))
+}

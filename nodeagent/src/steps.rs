@@ -1,0 +1,107 @@
+//! The service that `srun` calls. It checks the credential, and then only relays between srun and the shepherd.
+
+use std::time::Duration;
+
+use drover_model::tasks::{Attach, CheckedAttach, Credential, FromTasks, ToShepherd, ToTasks};
+use drover_model::{NodeName, Refusal, User};
+use drover_proto::v1::tasks_server::{Tasks, TasksServer};
+use drover_proto::{MAX_MESSAGE, Message, Wire, refused, v1};
+use drover_transport::gateway::vouched_user;
+use drover_transport::socket;
+use ring::signature::{ED25519, UnparsedPublicKey};
+use tokio::net::UnixStream;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::service::Routes;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::frames;
+use crate::spool::{SOCKET, Spool};
+
+/// srun may get here before the order that starts the job does.
+const WAIT_FOR_SHEPHERD: Duration = Duration::from_secs(2);
+
+pub struct Steps {
+    pub node: NodeName,
+    pub credential_key: Vec<u8>,
+    pub spool: Spool,
+}
+
+impl Steps {
+    pub fn into_routes(self) -> Routes {
+        Routes::new(TasksServer::new(self).max_decoding_message_size(MAX_MESSAGE))
+    }
+
+    fn check(&self, attach: Attach, caller: Option<User>) -> Result<CheckedAttach, Status> {
+        let deny = |why: &str| refused(Refusal::Denied(why.into()));
+        let Attach { credential: signed, program } = attach;
+        let verified =
+            UnparsedPublicKey::new(&ED25519, &self.credential_key).verify(&signed.credential, &signed.signature);
+        verified.map_err(|_| deny("the controller did not sign this credential"))?;
+        let credential = Credential::from_bytes(&signed.credential)?;
+        if credential.node != self.node {
+            return Err(deny("the credential is for another node"));
+        }
+        if caller.is_none_or(|caller| caller.uid != credential.uid) {
+            return Err(deny("the credential is another user's"));
+        }
+        Ok(CheckedAttach { credential, program })
+    }
+
+    async fn find_shepherd(&self, credential: &Credential) -> Result<UnixStream, Status> {
+        let path = self.spool.dir(credential.attempt).join(SOCKET);
+        let mut pause = Duration::from_millis(1);
+        loop {
+            match socket::connect(&path).await {
+                Ok(stream) => return Ok(stream),
+                Err(_) if pause < WAIT_FOR_SHEPHERD / 2 => tokio::time::sleep(pause).await,
+                Err(_) => {
+                    return Err(Status::unavailable(format!(
+                        "job {} is not running on {}",
+                        credential.attempt.job, self.node
+                    )));
+                }
+            }
+            pause *= 2;
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl Tasks for Steps {
+    type RunStream = ReceiverStream<Result<v1::FromTasks, Status>>;
+
+    async fn run(&self, request: Request<Streaming<v1::ToTasks>>) -> Result<Response<Self::RunStream>, Status> {
+        let caller = vouched_user(request.metadata())?;
+        let mut from_srun = request.into_inner();
+        let ToTasks::Attach(attach) = ToTasks::from_wire(from_srun.message().await?)? else {
+            return Err(Status::invalid_argument("a stream to tasks must open with an Attach"));
+        };
+        let attach = self.check(*attach, caller)?;
+        let (mut reader, mut writer) = frames::split(self.find_shepherd(&attach.credential).await?);
+
+        let (to_srun, outgoing) = mpsc::channel(16);
+        let inward = async move {
+            writer.send(ToShepherd::Serve(Box::new(attach))).await.ok();
+            while let Ok(Some(message)) = from_srun.message().await {
+                // The shepherd may have closed its side with its last words still unread, so a failed write ends nothing.
+                writer.send(ToTasks::from_wire(message)?).await.ok();
+            }
+            Ok::<(), Status>(())
+        };
+        tokio::spawn(async move {
+            let outward = async {
+                while let Some(message) = reader.next::<FromTasks>().await
+                    && to_srun.send(Ok(message.into_wire())).await.is_ok()
+                {}
+            };
+            tokio::select! {
+                () = outward => {}
+                ended = inward => if let Err(status) = ended {
+                    to_srun.send(Err(status)).await.ok();
+                },
+            }
+        });
+        Ok(Response::new(outgoing.into()))
+    }
+}

@@ -1,0 +1,34 @@
+//! The gRPC protocols, and conversions between their messages and the model's types.
+
+mod conversions;
+pub mod frame;
+mod wire;
+
+use drover_model::Refusal;
+use tonic::{Code, Status};
+pub use wire::{Malformed, Message, Wire};
+
+#[allow(clippy::large_enum_variant)]
+pub mod v1 {
+    tonic::include_proto!("drover.v1");
+}
+
+/// Room for the largest script, arguments and environment together.
+pub const MAX_MESSAGE: usize = 16 << 20;
+
+pub fn refused(refusal: Refusal) -> Status {
+    let code = match refusal {
+        Refusal::UnknownJob => Code::NotFound,
+        Refusal::AlreadyEnded => Code::FailedPrecondition,
+        Refusal::Denied(_) => Code::PermissionDenied,
+        Refusal::Busy => Code::ResourceExhausted,
+        Refusal::Invalid(_) => Code::InvalidArgument,
+    };
+    Status::new(code, refusal.to_string())
+}
+
+impl From<Malformed> for Status {
+    fn from(error: Malformed) -> Status {
+        Status::invalid_argument(error.to_string())
+    }
+}

@@ -1,0 +1,99 @@
+//! Refuses a request that the nodes could never meet, and names the limit that it exceeds.
+
+use drover_model::config::Partition;
+use drover_model::text::counted;
+use drover_model::{Gpus, Memory, Node, Refusal, Request};
+
+use crate::place::{Candidate, max_nodes, place, total_gpus};
+use crate::{Room, Slot};
+
+/// `nodes` are all that have joined, sorted by name. Those that are out of service count too: they will be back.
+pub fn check_possible(request: &Request, partition: &Partition, nodes: &[&Node]) -> Result<(), Refusal> {
+    let slots = || nodes.iter().filter(|node| node.resources.cpus > 0).map(|node| Slot::new(node, Room::of(node, [])));
+    // Nearly every job is small and possible, and the first node that it fits settles that.
+    let suffices = |slot: Slot| {
+        slot.suits(partition, request)
+            && place(request, Candidate::new(slot.node, &slot.whole, request).into_iter()).is_some()
+    };
+    if request.excluded.is_empty() && request.min_nodes() == 1 && slots().any(suffices) {
+        return Ok(());
+    }
+    let slots: Vec<Slot> = slots().collect();
+    check_names(request, partition, &slots)?;
+    let suited: Vec<&Slot> = slots.iter().filter(|slot| slot.suits(partition, request)).collect();
+    let candidates = || suited.iter().filter_map(|slot| Candidate::new(slot.node, &slot.whole, request));
+    if place(request, candidates()).is_some() {
+        return Ok(());
+    }
+    let limit = exceeded_by_one_node(request, partition, &suited);
+    Err(Refusal::unavailable(
+        limit.unwrap_or_else(|| exceeded_by_the_whole(request, partition, candidates().collect())),
+    ))
+}
+
+fn check_names(request: &Request, partition: &Partition, slots: &[Slot]) -> Result<(), Refusal> {
+    let find = |name| slots.binary_search_by(|slot| slot.node.name.cmp(name)).map_err(|_| Refusal::unknown_node(name));
+    request.excluded.iter().try_for_each(|name| find(name).map(drop))?;
+    if let Some(constraint) = &request.constraint
+        && !slots.is_empty()
+        && !slots.iter().any(|slot| constraint.is_met_by(&slot.features))
+    {
+        return Err(Refusal::invalid(format!("Invalid feature specification: no node has {constraint}")));
+    }
+    for name in &request.required {
+        let slot = &slots[find(name)?];
+        let limit = if !partition.contains(name) {
+            format!("{name} is not in partition {}", partition.name)
+        } else if !slot.suits(partition, request) {
+            format!("{name} lacks the features asked for")
+        } else if Candidate::new(slot.node, &slot.whole, request).is_none() {
+            exceeded_by_one_node(request, partition, &[slot]).unwrap_or_else(|| format!("{name} is too small"))
+        } else {
+            continue;
+        };
+        return Err(Refusal::unavailable(limit));
+    }
+    Ok(())
+}
+
+fn exceeded_by_one_node(request: &Request, partition: &Partition, suited: &[&Slot]) -> Option<String> {
+    let sizes = || suited.iter().map(|slot| slot.node.resources);
+    let (cpus, memory, gpus) =
+        (sizes().map(|s| s.cpus).max()?, sizes().map(|s| s.memory).max()?, sizes().map(|s| s.gpus).max()?);
+    let tasks = match request.tasks {
+        Some(tasks) => tasks.div_ceil(max_nodes(request).max(1)),
+        None => request.tasks_per_node.unwrap_or(1),
+    };
+    let needed_cpus = tasks.saturating_mul(request.task_cpus());
+    let (asked, most) = match (request.memory, request.gpus) {
+        _ if needed_cpus > cpus => (counted(needed_cpus, "CPU"), cpus.to_string()),
+        (Some(Memory::PerNode(asked)), _) if asked > memory => (format!("{asked} of memory"), memory.to_string()),
+        (Some(Memory::PerCpu(each)), _) if each.times(needed_cpus) > memory => {
+            (format!("{} of memory ({each} per CPU)", each.times(needed_cpus)), memory.to_string())
+        }
+        (_, Some(Gpus::PerNode(asked))) if asked > gpus => (counted(asked, "GPU"), gpus.to_string()),
+        (_, Some(Gpus::PerJob(1..))) if gpus == 0 => ("a GPU".into(), "none".into()),
+        _ => return None,
+    };
+    Some(match suited {
+        [only] => format!("the job needs {asked} on one node, but {} has {most}", only.node.name),
+        _ => format!("the job needs {asked} on one node, but the largest in partition {} has {most}", partition.name),
+    })
+}
+
+fn exceeded_by_the_whole(request: &Request, partition: &Partition, candidates: Vec<Candidate>) -> String {
+    let (least, most, name) = (request.min_nodes(), max_nodes(request), &partition.name);
+    let tasks: u64 = candidates.iter().map(|candidate| u64::from(candidate.tasks)).sum();
+    let gpus: u64 = candidates.iter().map(|candidate| u64::from(candidate.gpus())).sum();
+    if candidates.len() < least as usize {
+        format!("the job needs {}, but partition {name} has {} that would do", counted(least, "node"), candidates.len())
+    } else if tasks < request.min_tasks().into() {
+        format!("the job has {}, but partition {name} has room for {tasks}", counted(request.min_tasks(), "task"))
+    } else if gpus < total_gpus(request).into() {
+        format!("the job needs {}, but partition {name} has {gpus}", counted(total_gpus(request), "GPU"))
+    } else if least > most {
+        format!("each of the job's {least} nodes needs a GPU, but --gpus allows {most}")
+    } else {
+        format!("the job's tasks and GPUs do not fit on {} of partition {name}", counted(most, "node"))
+    }
+}

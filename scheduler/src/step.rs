@@ -1,0 +1,150 @@
+//! Lays out a step within its job's shares, beside the steps that already run.
+
+use drover_model::text::counted;
+use drover_model::{Distribution, Gpus, Job, Memory, Refusal, Request, Share, StepId, StepRequest, StepShare};
+
+use crate::spread::{deal, turns};
+
+/// What one of the job's nodes can give to the step.
+struct Offer<'a> {
+    share: &'a Share,
+    tasks: u32,
+    gpus: Vec<u32>,
+}
+
+/// `Refusal::Busy` means that the step would fit if other steps ended.
+pub fn lay_out_step(job: &Job, step: &StepRequest) -> Result<Vec<StepShare>, Refusal> {
+    let usable = usable_shares(job, &step.request)?;
+    let request = complete(job, &step.request, &usable)?;
+    let offers =
+        |beside_others: bool| usable.iter().map(|share| offer(job, share, step, &request, beside_others)).collect();
+    let never = || {
+        let cpus: u32 = usable.iter().map(|share| share.cpus).sum();
+        let asked =
+            format!("{} with {} each", counted(request.min_tasks(), "task"), counted(request.task_cpus(), "CPU"));
+        Refusal::invalid(format!("More processors requested than permitted: {asked} do not fit on the job's {cpus}"))
+    };
+    lay_out(step, &request, offers(!step.overlap))
+        .ok_or_else(|| if lay_out(step, &request, offers(false)).is_some() { Refusal::Busy } else { never() })
+}
+
+fn usable_shares<'a>(job: &'a Job, request: &Request) -> Result<Vec<&'a Share>, Refusal> {
+    if let Some(name) = request.required.iter().find(|name| job.share_on(name).is_none()) {
+        return Err(Refusal::unavailable(format!("{name} is not one of the job's nodes")));
+    }
+    let usable: Vec<&Share> = job.occupied().filter(|share| !request.excluded.contains(&share.node)).collect();
+    if usable.len() < request.min_nodes() as usize {
+        let asked = counted(request.min_nodes(), "node");
+        return Err(Refusal::unavailable(format!("the step needs {asked}, but the job has {}", usable.len())));
+    }
+    let (memory, gpus) =
+        (usable.iter().map(|share| share.memory).max(), usable.iter().map(|share| share.gpus.len() as u32));
+    let needed_memory = match request.memory {
+        Some(Memory::PerNode(amount)) => Some(amount),
+        Some(Memory::PerCpu(each)) => Some(each.times(request.task_cpus())),
+        None => None,
+    };
+    if let Some((needed, had)) = needed_memory.zip(memory).filter(|(needed, had)| needed > had) {
+        return Err(Refusal::invalid(format!(
+            "Memory required by task is not available: {needed}, of the job's {had}"
+        )));
+    }
+    match request.gpus {
+        Some(Gpus::PerNode(asked))
+            if gpus.clone().filter(|had| *had >= asked).count() >= request.min_nodes() as usize => {}
+        Some(Gpus::PerJob(asked)) if asked <= gpus.sum() => {}
+        None => {}
+        Some(_) => {
+            return Err(Refusal::invalid("Invalid generic resource (gres) specification: the job has too few GPUs"));
+        }
+    }
+    Ok(usable)
+}
+
+/// Fills in from the job what the step left unsaid, so that the node and task counts are both set.
+fn complete(job: &Job, asked: &Request, usable: &[&Share]) -> Result<Request, Refusal> {
+    let of_job = &job.spec.request;
+    let most = match (asked.nodes, asked.required.len()) {
+        (Some(nodes), _) => nodes.max,
+        (None, 0) => u32::MAX,
+        (None, named) => named as u32,
+    };
+    let nodes = most.min(usable.len() as u32).min(asked.tasks.unwrap_or(u32::MAX));
+    let tasks = match (asked.tasks, asked.tasks_per_node.or(of_job.tasks_per_node), of_job.tasks) {
+        (Some(tasks), ..) => tasks,
+        (None, Some(each), _) if asked.tasks_per_node.is_some() || of_job.tasks.is_none() => nodes.saturating_mul(each),
+        (None, _, Some(_)) => match (asked.nodes, asked.required.is_empty()) {
+            (None, true) => usable.iter().map(|share| share.tasks).sum(),
+            _ => of_job.tasks.unwrap_or(nodes),
+        },
+        (None, _, None) => nodes,
+    };
+    let mut request = Request {
+        nodes: Some(drover_model::NodeCount { min: asked.min_nodes(), max: nodes.max(asked.min_nodes()) }),
+        tasks: Some(tasks),
+        cpus_per_task: asked.cpus_per_task.or(of_job.cpus_per_task),
+        ..asked.clone()
+    };
+    request.normalise().map(|()| request)
+}
+
+fn offer<'a>(job: &Job, share: &'a Share, step: &StepRequest, request: &Request, beside_others: bool) -> Offer<'a> {
+    let (mut cpus, mut gpus) = (share.cpus, share.gpus.clone());
+    for other in job.steps().iter().filter(|other| beside_others && other.id != StepId::Batch && !other.overlaps) {
+        if let Some(taken) = other.share_on(&share.node) {
+            cpus = if step.exact { cpus.saturating_sub(taken.cpus) } else { 0 };
+            gpus.retain(|gpu| !(other.reserves_gpus && request.gpus.is_some() && taken.gpus.contains(gpu)));
+        }
+    }
+    let lacks_gpus = matches!(request.gpus, Some(Gpus::PerNode(asked)) if gpus.len() < asked as usize);
+    let tasks = if lacks_gpus { 0 } else { cpus / request.task_cpus().max(1) };
+    Offer { share, tasks: tasks.min(request.tasks_per_node.unwrap_or(u32::MAX)), gpus }
+}
+
+fn lay_out(step: &StepRequest, request: &Request, mut offers: Vec<Offer>) -> Option<Vec<StepShare>> {
+    let (tasks, nodes) = (request.tasks?, request.nodes?);
+    let is_required = |offer: &Offer| request.required.contains(&offer.share.node);
+    let total_gpus = crate::place::total_gpus(request);
+    offers.retain(|offer| offer.tasks > 0);
+    offers.sort_by_key(|offer| {
+        let useful = ((offer.gpus.len() as u32).min(total_gpus), offer.tasks.min(tasks.saturating_sub(nodes.max - 1)));
+        std::cmp::Reverse((is_required(offer), useful))
+    });
+    offers.truncate(nodes.max as usize);
+    offers.sort_by(|a, b| a.share.node.cmp(&b.share.node));
+    if offers.len() < nodes.min as usize
+        || offers.iter().filter(|offer| is_required(offer)).count() < request.required.len()
+    {
+        return None;
+    }
+    // A step that inherits the job's tasks keeps the job's layout, which the script's variables have announced.
+    let planned: Vec<u32> = offers.iter().map(|offer| offer.share.tasks.min(offer.tasks)).collect();
+    let counts =
+        deal(tasks, &planned).or_else(|| deal(tasks, &offers.iter().map(|offer| offer.tasks).collect::<Vec<_>>()))?;
+    let gpu_counts = match request.gpus {
+        Some(Gpus::PerNode(count)) => vec![count; offers.len()],
+        Some(Gpus::PerJob(total)) => {
+            deal(total, &offers.iter().map(|offer| offer.gpus.len() as u32).collect::<Vec<_>>())?
+        }
+        None => vec![u32::MAX; offers.len()],
+    };
+    let shares =
+        offers.into_iter().zip(ranks(&counts, step.distribution)).zip(gpu_counts).map(|((offer, ranks), gpus)| {
+            let cpus = if step.exact { ranks.len() as u32 * request.task_cpus() } else { offer.share.cpus };
+            let gpus = offer.gpus.into_iter().take(gpus as usize).collect();
+            StepShare { node: offer.share.node.clone(), ranks, cpus, gpus, done: false }
+        });
+    Some(shares.collect())
+}
+
+fn ranks(counts: &[u32], distribution: Distribution) -> Vec<Vec<u32>> {
+    let order: Vec<usize> = match distribution {
+        Distribution::Block => {
+            counts.iter().enumerate().flat_map(|(index, count)| vec![index; *count as usize]).collect()
+        }
+        Distribution::Cyclic => turns(counts).collect(),
+    };
+    let mut ranks = vec![Vec::new(); counts.len()];
+    order.into_iter().zip(0..).for_each(|(index, rank)| ranks[index].push(rank));
+    ranks
+}

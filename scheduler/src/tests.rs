@@ -1,0 +1,221 @@
+use std::sync::Arc;
+
+use drover_model::text::joined;
+use drover_model::*;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn node(number: usize, cpus: u32, gpus: u32) -> Node {
+    Node {
+        resources: Resources { cpus, memory: Megabytes(2048).times(cpus), gpus },
+        presence: Presence::default(),
+        ..Node::joined(format!("node{number}").parse().unwrap(), String::new(), Timestamp(0))
+    }
+}
+
+fn four_nodes() -> Vec<Node> {
+    (1..=4).map(|number| node(number, 4, 2)).collect()
+}
+
+/// Reads `N2 n4 c1 ...`, with sbatch's letters, `e` for tasks per node and `g` for GPUs per node.
+fn request(words: &str) -> Request {
+    let mut request = Request::default();
+    for (letter, value) in words.split_whitespace().map(|word| word.split_at(1)) {
+        match letter {
+            "N" => request.nodes = value.parse().ok(),
+            "n" => request.tasks = value.parse().ok(),
+            "c" => request.cpus_per_task = value.parse().ok(),
+            "e" => request.tasks_per_node = value.parse().ok(),
+            "m" => request.memory = value.parse().ok().map(Memory::PerNode),
+            "g" => request.gpus = value.parse().ok().map(Gpus::PerNode),
+            "G" => request.gpus = value.parse().ok().map(Gpus::PerJob),
+            "C" => request.constraint = value.parse().ok(),
+            "w" => request.required = hostlist::expand(value).unwrap(),
+            "X" => request.exclusive = true,
+            _ => panic!("unknown letter {letter}"),
+        }
+    }
+    request
+}
+
+fn job(id: u64, request: Request) -> Job {
+    Job {
+        id: JobId(id),
+        owner: User { uid: 1, gid: 1, name: "ada".into() },
+        spec: Arc::new(JobSpec { partition: "main".into(), request, ..JobSpec::default() }),
+        submitted: Timestamp(0),
+        hold: None,
+        restarts: 0,
+        node_failures: 0,
+        attempt: None,
+        ending: None,
+        reason: Reason::None,
+    }
+}
+
+fn plan_for(nodes: &[Node], queue: &[Job]) -> Plan {
+    plan(&Config::default(), nodes.iter().map(|node| (node, Room::of(node, []))), queue)
+}
+
+/// For each job, its `node:tasks` or its reason.
+fn outcomes(nodes: &[Node], queue: &[&str]) -> Vec<String> {
+    let queue: Vec<Job> = queue.iter().zip(0..).map(|(words, id)| job(id, request(words))).collect();
+    let plan = plan_for(nodes, &queue);
+    let outcome = |job: &Job| match plan.starts.iter().find(|start| start.attempt.job == job.id) {
+        Some(start) => joined(start.shares.iter().map(|share| format!("{}:{}", share.node, share.tasks)), " "),
+        None => format!("{:?}", plan.reasons.iter().find(|(attempt, _)| attempt.job == job.id).unwrap().1),
+    };
+    queue.iter().map(outcome).collect()
+}
+
+#[test]
+fn tasks_are_laid_out_as_slurm_does() {
+    let cases = [
+        ("N2 n4", "node1:3 node2:1"),
+        ("N2 n4 X", "node1:2 node2:2"),
+        ("N3 n7", "node1:4 node2:2 node3:1"),
+        ("n6", "node1:4 node2:2"),
+        ("n3 c3", "node1:1 node2:1 node3:1"),
+        ("N2-9", "node1:1 node2:1 node3:1 node4:1"),
+        ("n5 e2", "node1:2 node2:2 node3:1"),
+        ("G4 n2", "node1:1 node2:1"),
+        ("N2 wnode4", "node1:1 node4:1"),
+    ];
+    for (words, expected) in cases {
+        assert_eq!(outcomes(&four_nodes(), &[words]), [expected], "{words}");
+    }
+}
+
+#[test]
+fn a_job_that_fits_on_one_node_is_not_split() {
+    assert_eq!(outcomes(&four_nodes(), &["c3", "n4"]), ["node1:1", "node2:4"]);
+}
+
+#[test]
+fn later_jobs_do_not_overtake_on_the_nodes_that_an_earlier_one_awaits() {
+    assert_eq!(outcomes(&four_nodes(), &["c1", "N4 X", "c1", "c1"]), ["node1:1", "Resources", "Priority", "Priority"]);
+    assert_eq!(outcomes(&four_nodes(), &["c3", "c2 wnode1", "c1"]), ["node1:1", "Resources", "node2:1"]);
+}
+
+#[test]
+fn a_job_that_waits_for_a_repair_holds_nobody_up() {
+    let mut nodes = four_nodes();
+    nodes[0].presence.silent_since = Some(Timestamp(0));
+    assert_eq!(outcomes(&nodes, &["N4", "c1"]), ["ReqNodeNotAvail", "node2:1"]);
+}
+
+#[test]
+fn refusals_name_the_limit() {
+    let cases = [
+        ("m9G", "needs 9G of memory on one node, but the largest in partition main has 8G"),
+        ("N1 n5", "needs 5 CPUs on one node, but the largest in partition main has 4"),
+        ("g3", "needs 3 GPUs on one node, but the largest in partition main has 2"),
+        ("wnode2 c5", "needs 5 CPUs on one node, but node2 has 4"),
+        ("N5", "needs 5 nodes, but partition main has 4"),
+        ("n17", "has 17 tasks, but partition main has room for 16"),
+        ("G9", "needs 9 GPUs, but partition main has 8"),
+        ("G4 n1", "do not fit on 1 node"),
+        ("Crdma", "Invalid feature specification: no node has rdma"),
+        ("wnode9", "Invalid node name specified: node9"),
+    ];
+    for (words, expected) in cases {
+        let refusal = check_possible(&request(words), &Config::default().partitions[0], &Vec::from_iter(&four_nodes()))
+            .unwrap_err();
+        assert!(refusal.to_string().contains(expected), "{words}: {refusal}");
+    }
+}
+
+fn running(words: &str) -> Job {
+    let mut job = job(1, request(words));
+    let shares = plan_for(&four_nodes(), std::slice::from_ref(&job)).starts.remove(0).shares;
+    job.attempt = Some(Attempt { shares, ..Attempt::default() });
+    job
+}
+
+fn step(words: &str) -> StepRequest {
+    let (key, name, distribution) = Default::default();
+    StepRequest {
+        job: JobId(1),
+        from_attempt: None,
+        key,
+        name,
+        request: request(words),
+        distribution,
+        exact: false,
+        overlap: false,
+    }
+}
+
+fn ranks(job: &Job, step: &StepRequest) -> Result<Vec<Vec<u32>>, Refusal> {
+    Ok(lay_out_step(job, step)?.into_iter().map(|share| share.ranks).collect())
+}
+
+#[test]
+fn steps_inherit_from_the_job_and_spread_evenly() {
+    let job = running("N2 n4");
+    assert_eq!(ranks(&job, &step("")), Ok(vec![vec![0, 1, 2], vec![3]]));
+    assert_eq!(ranks(&job, &step("n3")), Ok(vec![vec![0, 1], vec![2]]));
+    assert_eq!(ranks(&job, &step("n1")), Ok(vec![vec![0]]));
+    assert_eq!(ranks(&job, &step("e1")), Ok(vec![vec![0], vec![1]]));
+    let cyclic = StepRequest { distribution: Distribution::Cyclic, ..step("") };
+    assert_eq!(ranks(&job, &cyclic), Ok(vec![vec![0, 2, 3], vec![1]]));
+    assert!(ranks(&job, &step("n5")).unwrap_err().to_string().starts_with("More processors requested than permitted"));
+}
+
+fn any_request() -> impl Strategy<Value = Request> {
+    "(N[1-3](-[3-5])? )?(n[1-9] )?(c[1-3] )?(e[1-3] )?(m[0-9]G )?([gG][0-3] )?(wnode[1-3] )?(X )?"
+        .prop_map(|words| request(&words))
+        .prop_filter_map("contradictory", |mut request| request.normalise().ok().map(|()| request))
+}
+
+fn any_nodes() -> impl Strategy<Value = Vec<Node>> {
+    let sizes = prop::collection::vec((1u32..9, 0u32..3), 1..6);
+    sizes.prop_map(|sizes| sizes.iter().zip(1..).map(|((cpus, gpus), number)| node(number, *cpus, *gpus)).collect())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, ..ProptestConfig::default() })]
+
+    #[test]
+    fn jobs_get_what_they_asked_for_and_nothing_is_given_twice(
+        nodes in any_nodes(),
+        requests in prop::collection::vec(any_request(), 1..12),
+    ) {
+        let queue: Vec<Job> = requests.into_iter().zip(0..).map(|(request, id)| job(id, request)).collect();
+        let mut rooms: Vec<Room> = nodes.iter().map(|node| Room::of(node, [])).collect();
+        for Start { spec, shares, .. } in plan_for(&nodes, &queue).starts {
+            let request = &spec.request;
+            for share in &shares {
+                let room = &mut rooms[nodes.iter().position(|node| node.name == share.node).unwrap()];
+                prop_assert!(room.holds(share));
+                room.take(share);
+                prop_assert!(share.tasks >= 1 && share.cpus >= share.tasks * request.task_cpus());
+                prop_assert!(request.tasks_per_node.is_none_or(|each| share.tasks <= each));
+            }
+            let count = shares.len() as u32;
+            prop_assert!(request.nodes.is_none_or(|nodes| (nodes.min..=nodes.max).contains(&count)));
+            prop_assert!(request.tasks.is_none_or(|tasks| tasks == shares.iter().map(|share| share.tasks).sum::<u32>()));
+            prop_assert!(request.required.iter().all(|name| shares.iter().any(|share| share.node == *name)));
+            let gpus = match request.gpus { Some(Gpus::PerNode(n)) => n * count, Some(Gpus::PerJob(n)) => n, None => 0 };
+            prop_assert!(shares.iter().map(|share| share.gpus.len() as u32).sum::<u32>() >= gpus);
+        }
+    }
+
+    #[test]
+    fn a_job_is_accepted_exactly_if_an_idle_cluster_starts_it(nodes in any_nodes(), request in any_request()) {
+        let accepted = check_possible(&request, &Config::default().partitions[0], &Vec::from_iter(&nodes)).is_ok();
+        prop_assert_eq!(accepted, !plan_for(&nodes, &[job(1, request)]).starts.is_empty());
+    }
+
+    #[test]
+    fn a_plain_step_runs_exactly_the_tasks_of_its_job(nodes in any_nodes(), request in any_request()) {
+        let mut job = job(1, request);
+        if let Some(Start { shares, .. }) = plan_for(&nodes, std::slice::from_ref(&job)).starts.pop() {
+            let tasks: Vec<usize> = shares.iter().map(|share| share.tasks as usize).collect();
+            job.attempt = Some(Attempt { shares, ..Attempt::default() });
+            prop_assert_eq!(ranks(&job, &step("")).unwrap().iter().map(Vec::len).collect::<Vec<_>>(), tasks);
+        }
+    }
+}

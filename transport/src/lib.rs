@@ -1,0 +1,41 @@
+//! How Drover's processes reach each other, and how each learns who is on the other end.
+//!
+//! Between hosts that is mutual TLS under the cluster's own authority. Within a host it is the gateway, a Unix socket
+//! whose callers the kernel identifies.
+
+pub mod daemon;
+pub mod dial;
+pub mod gateway;
+pub mod serve;
+pub mod socket;
+pub mod tls;
+pub mod token;
+
+/// This host's clock. The cores never call it: they are told the time.
+pub fn now() -> drover_model::Timestamp {
+    std::time::SystemTime::now().into()
+}
+
+/// HTTP/2 flow control. The connection's window dwarfs a stream's, so that one stalled reader holds up no other.
+const STREAM_WINDOW: u32 = 1 << 20;
+const CONNECTION_WINDOW: u32 = 1 << 30;
+
+/// An error with all its causes, which tonic's own messages leave out.
+pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut causes: Vec<String> =
+        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
+    causes.retain(|cause| cause != "transport error");
+    causes.dedup();
+    causes.join(": ")
+}
+
+/// The words of a failed call, and for a failed connection its causes.
+pub fn describe(status: &tonic::Status) -> String {
+    std::error::Error::source(status).map_or_else(|| status.message().into(), with_causes)
+}
+
+/// Whether a call failed on the way, so that it may be worth repeating.
+pub fn is_transient(status: &tonic::Status) -> bool {
+    use tonic::Code::*;
+    matches!(status.code(), Unavailable | Unknown | Cancelled | Internal | DeadlineExceeded)
+}
