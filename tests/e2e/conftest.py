@@ -1,0 +1,115 @@
+"""Tests of Drover's own behaviour, each on a local cluster of its own."""
+
+import os
+import shutil
+import signal
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+from harness import Cluster
+
+
+def required(variable):
+    if variable not in os.environ:
+        pytest.fail(f"{variable} is not set: run this through tests/run", pytrace=False)
+    return os.environ[variable]
+
+
+class Local(Cluster):
+    """A cluster that is started by `up`, whose daemons can be killed and whose ports can be made to fail."""
+
+    def __init__(self, directory):
+        (directory / "work").mkdir()
+        super().__init__(directory / "work")
+        self.home = directory.resolve() / "cluster"
+        self.sysfs = directory.resolve() / "sysfs"
+        self.sysfs.mkdir()
+        self.drover = required("DROVER")
+        self.env = {name: value for name, value in self.env.items() if not name.startswith("DROVER_")}
+        self.env.update(PATH=f"{self.home}/bin:{Path(self.drover).parent}:{self.env['PATH']}", DROVER_SOCKET=f"{self.home}/controller/gateway.sock")
+
+    def up(self, *options, config=None):
+        if config is not None:
+            options += ("--config", self.write("drover.toml", config))
+        self.out("drover local up --dir", str(self.home), "--sysfs", str(self.sysfs), *options)
+        return self
+
+    def down(self):
+        self.out("drover local down --dir", str(self.home))
+
+    def pid(self, daemon):
+        return int((self.home / "run" / f"{daemon}.pid").read_text())
+
+    @staticmethod
+    def alive(pid):
+        try:
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        except (FileNotFoundError, ProcessLookupError):
+            return False
+
+    def kill(self, daemon, how=signal.SIGKILL):
+        pid = self.pid(daemon)
+        os.kill(pid, how)
+        self.until(lambda: not self.alive(pid))
+
+    def shepherds(self, node):
+        return [int(file.read_text()) for file in (self.home / node / "spool").glob("*/pid")]
+
+    def pid_in(self, name):
+        """The process id that a job writes to a file."""
+        return int(self.until(lambda: self.read(name), lambda text: text and text.endswith("\n")))
+
+    def attempts(self, job, fields="State,NodeList"):
+        return self.acct(job, fields, "-X -D")
+
+    def node_state(self, node):
+        return self.out(f"sinfo -h -n {node} -o %T").strip()
+
+    def port(self, node, state="4: ACTIVE", physical="5: LinkUp", device="mlx5_0", number=1, layer="InfiniBand"):
+        folder = self.sysfs / node / "class/infiniband" / device / "ports" / str(number)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in {"link_layer": layer, "rate": "100 Gb/sec (4X EDR)", "phys_state": physical, "state": state}.items():
+            (folder / ".new").write_text(text + "\n")
+            (folder / ".new").rename(folder / name)
+
+    def pull_cable(self, node, **which):
+        self.port(node, "1: DOWN", "2: Polling", **which)
+
+    def remove_devices(self, node):
+        shutil.move(self.sysfs / node, self.sysfs / "removed")
+
+    def close(self):
+        for child in self._children:
+            child.kill()
+            child.wait()
+        if (self.home / "local.json").exists():
+            self.down()
+            logs = {log.name: log.read_text() for log in (self.home / "log").iterdir()}
+            print(logs)
+            assert not any("panicked" in text for text in logs.values())
+
+
+@pytest.fixture
+def local(tmp_path):
+    """A cluster that is not up yet."""
+    cluster = Local(tmp_path)
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def c(local):
+    return local.up()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    """The URL of an empty database of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite://{tmp_path}/state.db"
+    server, name = required("DROVER_TEST_POSTGRES"), f"e2e_{uuid.uuid4().hex}"
+    psql = max(Path("/usr/lib/postgresql").glob("*/bin/psql"))
+    subprocess.run([psql, f"{server}/postgres", "-qc", f"CREATE DATABASE {name}"], check=True)
+    return f"{server}/{name}"

@@ -1,0 +1,85 @@
+"""Agents that restart, die or hang, and shepherds that are killed."""
+
+import os
+import signal
+
+FIRST_ATTEMPT_HANGS = 'echo $$ > pid; [ -n "$SLURM_RESTART_COUNT" ] || exec sleep 600'
+
+
+def test_a_job_whose_node_dies_runs_elsewhere(c):
+    job = c.running("-N2", FIRST_ATTEMPT_HANGS)
+    c.kill("node2")
+    for shepherd in c.shepherds("node2"):
+        os.kill(shepherd, signal.SIGKILL)
+    c.wait_state(job, "COMPLETED")
+    assert c.attempts(job, "State,NodeList,SystemComment") == ["NODE_FAIL|node[1-2]|node2: not responding", "COMPLETED|node[1,3]|"]
+    c.shows("sinfo -h -n node2 -o %T|%E", ["down*|Not responding"])
+    c.up()
+    c.shows("sinfo -h -o %t", ["idle"])
+
+
+def test_a_node_that_hangs_gets_no_work_and_kills_what_was_given_up_when_it_wakes(c):
+    job = c.running("--patience=6s", FIRST_ATTEMPT_HANGS)
+    stray = c.pid_in("pid")
+    os.kill(c.pid("node1"), signal.SIGSTOP)
+    c.wait_state(job, "COMPLETED")
+    assert c.attempts(job) == ["NODE_FAIL|node1", "COMPLETED|node2"]
+    assert c.out("srun printenv SLURMD_NODENAME") == "node2\n"
+    os.kill(c.pid("node1"), signal.SIGCONT)
+    assert c.out("srun -w node1 sh -c", f"kill -0 {stray} 2>/dev/null || echo gone") == "gone\n"
+
+
+def test_a_restarted_agent_adopts_its_jobs(c):
+    job = c.running("-w node1 -c4", f"{c.GATE}; echo $$ > pid; exit 3")
+    c.kill("node1")
+    c.open_gate()
+    pid = c.pid_in("pid")
+    c.until(lambda: not c.alive(pid))
+    c.up()
+    c.wait_state(job, "FAILED")
+    assert (c.attempts(job, "ExitCode"), c.node_state("node1")) == (["3:0"], "idle")
+
+
+def test_a_step_keeps_its_input_output_and_status_across_restarts_of_its_agents(c):
+    c.write("input", "".join(f"{number}\n" for number in range(400_000)))
+    task = f"touch began-$SLURM_PROCID; {c.GATE}; cat; exit 4"
+    job = c.submit("-N2", f"srun -l -o output sh -c '{task}' < input")
+    c.becomes(lambda: len(c.files("began-*")), 2)
+    c.kill("node1", signal.SIGTERM)
+    c.kill("node2")
+    c.open_gate()
+    c.up()
+    c.wait_state(job, "FAILED")
+    lines = c.read("output").splitlines()
+    for rank in "01":
+        assert [line[3:] for line in lines if line[0] == rank] == c.read("input").splitlines()
+    assert c.acct(job, "State,ExitCode", "") == ["FAILED|4:0"] * 3
+
+
+def test_a_controller_that_is_paused_blames_no_node(c):
+    job = c.running("-N4 --patience=7s", c.GATE)
+    os.kill(c.pid("controller"), signal.SIGSTOP)
+    # An agent gives a link up after 7 s, and its next attempt after 5 s more.
+    c.until(lambda: (c.home / "log/node1.log").read_text().count("no link"), lambda count: count >= 2)
+    os.kill(c.pid("controller"), signal.SIGCONT)
+    c.open_gate()
+    c.wait_state(job, "COMPLETED")
+    assert len(c.attempts(job)) == 1 and "out of service" not in (c.home / "log/controller.log").read_text()
+
+
+def test_the_processes_of_a_killed_shepherd_are_gone_before_the_next_attempt(c):
+    again = 'kill -0 $(cat daemon) 2>/dev/null && echo overlap || echo gone'
+    job = c.submit("", f'if [ -n "$SLURM_RESTART_COUNT" ]; then {again}; else setsid env -i sleep 600 & echo $! > daemon; sleep 600; fi')
+    c.pid_in("daemon")
+    (shepherd,) = c.shepherds("node1")
+    os.kill(shepherd, signal.SIGKILL)
+    assert c.output(job) == "gone\n"
+
+
+def test_srun_reports_a_node_that_is_lost(c):
+    child = c.spawn("srun -N2 --patience=6s sh -c", f"touch began-$SLURM_PROCID; {c.SLEEP}")
+    c.becomes(lambda: len(c.files("began-*")), 2)
+    c.kill("node2")
+    assert c.reap(child) != 0
+    assert "srun: error: node2: lost task 1: node2: not responding" in c.read("spawned.log")
+    c.shows("sacct -X -n -P -o State", ["NODE_FAIL"])

@@ -1,0 +1,58 @@
+"""Nobody acts as someone else."""
+
+from pathlib import Path
+
+DENIED = "Access/permission denied"
+
+
+def test_a_job_runs_as_its_owner_with_their_groups(lab):
+    lab.lines("sbatch -W -N2 -o id.out --wrap 'id; srun id'", node=2, user="bob")
+    assert lab.read("id.out").splitlines() == ["uid=2002(bob) gid=2002(bob) groups=2002(bob),3000(team)"] * 3
+    assert lab.lines("sacct -X -n -P -u bob -o User,State") == ["bob|COMPLETED"]
+
+
+def test_a_user_can_touch_neither_anothers_job_nor_a_node(lab):
+    job = lab.submit("-w node2 -o /dev/null", "sleep 600", user="alice")
+    lab.shows("squeue -h -o %T", ["RUNNING"])
+    for node in (1, 2):
+        lab.refused(f"scancel {job}", "the job belongs to alice", node=node, user="bob")
+        lab.refused("scontrol update NodeName=node2 State=DRAIN Reason=mine", DENIED, node=node, user="bob")
+    for line in (f"scancel -s USR1 {job}", f"scontrol requeue {job}", f"srun --jobid={job} --overlap true", "drover token"):
+        lab.refused(line, DENIED, user="bob")
+    lab.refused(f"cat /var/lib/drover/agent/spool/{job}-0/slurm_script", "Permission denied", node=2, user="bob")
+    assert lab.lines("squeue -h -o %T; sinfo -h -R") == ["RUNNING"]
+    lab.lines(f"scancel {job}", node=3, user="alice")
+
+
+def test_output_is_opened_as_the_owner(lab):
+    lab.lines("echo precious > /tmp/roots", node=3)
+    lab.lines("ln -s /tmp/roots /tmp/link", node=3, user="bob")
+    lab.refused("sbatch -W -w node3 -o /tmp/link --wrap 'echo mine'", "/tmp/link: Permission denied", user="bob")
+    assert lab.lines("cat /tmp/roots", node=3) == ["precious"]
+
+
+def test_a_user_whom_a_node_knows_otherwise_is_refused_there(lab):
+    lab.lines("echo carol:x:2003:2003::/tmp:/bin/sh >> /etc/passwd; echo carol:x:2003: >> /etc/group")
+    lab.lines("echo dave:x:2003:2003::/tmp:/bin/sh >> /etc/passwd", node=3)
+    lab.refused("srun -w node2 true", "user carol (uid 2003) does not exist on this node", user="carol")
+    lab.refused("sbatch -W -w node3 --wrap true", "uid 2003 is dave on this node, not carol", user="carol")
+    assert lab.lines("sinfo -h -R") == []
+
+
+def test_root_on_a_node_may_drain_that_node_and_no_more(lab):
+    job = lab.submit("-H", "true", user="alice")
+    for line in ("sbatch --wrap true", f"scancel {job}", "drover token", "scontrol update NodeName=node3 State=DRAIN Reason=x"):
+        lab.refused(line, DENIED, node=2)
+    lab.lines("scontrol update NodeName=node2 State=DRAIN Reason=fans", node=2)
+    lab.refused("scontrol update NodeName=node2 State=RESUME", DENIED, node=2)
+    lab.lines("scontrol update NodeName=node2 State=RESUME")
+
+
+def test_a_cluster_without_root_serves_its_own_user_alone(lab):
+    (lab.shared / "hello.sbatch").write_text((Path(__file__).parents[2] / "examples/hello.sbatch").read_text())
+    assert len(lab.lines("drover local run hello.sbatch", node=3, user="bob")) == 8
+    lab.lines("drover local up --dir /tmp/bobs --nodes 1", node=3, user="bob")
+    try:
+        lab.refused(". /tmp/bobs/env; sbatch --wrap true", "serves only its own user", node=3, user="alice")
+    finally:
+        lab.lines("drover local down --dir /tmp/bobs", node=3, user="bob")

@@ -1,0 +1,80 @@
+//! The controller's core over a store in memory.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_controller::core::{Answer, Changes, Core, Effects, Event, State, Stored};
+use drover_model::config::Config;
+use drover_model::{Job, JobId, Node, NodeName, Presence, Reason, Refusal, Timestamp};
+
+#[derive(Default)]
+pub struct Store {
+    pub jobs: BTreeMap<JobId, Arc<Job>>,
+    pub keys: BTreeMap<String, JobId>,
+    nodes: BTreeMap<NodeName, Arc<Node>>,
+}
+
+impl Store {
+    pub fn commit(&mut self, changes: Changes) {
+        for receipt in changes.submissions {
+            assert!(!self.jobs.contains_key(&receipt.job), "job id {} was given out twice", receipt.job);
+            assert_eq!(self.keys.insert(receipt.key, receipt.job), None, "one submission made two jobs");
+        }
+        self.jobs.extend(changes.jobs);
+        self.nodes.extend(changes.nodes);
+    }
+
+    pub fn live(&self) -> Stored {
+        let jobs = self.jobs.values().filter(|job| !job.state().has_ended());
+        as_stored(self.jobs.len() as u64, jobs.map(Arc::as_ref), self.nodes.values().map(Arc::as_ref))
+    }
+}
+
+/// Leaves out what a real store does not keep.
+pub fn as_stored<'a>(
+    last_job_id: u64,
+    jobs: impl Iterator<Item = &'a Job>,
+    nodes: impl Iterator<Item = &'a Node>,
+) -> Stored {
+    Stored {
+        last_job_id,
+        jobs: jobs.map(|job| Job { reason: Reason::None, ..job.clone() }).collect(),
+        nodes: nodes.map(|node| Node { presence: Presence::default(), ..node.clone() }).collect(),
+    }
+}
+
+pub struct Controller {
+    core: Option<Core>,
+    back_at: Timestamp,
+    pub store: Store,
+}
+
+impl Controller {
+    pub fn new(now: Timestamp) -> Controller {
+        Controller { core: None, back_at: now, store: Store::default() }
+    }
+
+    pub fn state(&self) -> Option<&State> {
+        self.core.as_ref().map(Core::state)
+    }
+
+    /// `None` while the controller is down.
+    pub fn apply(&mut self, now: Timestamp, mut event: Event) -> Option<(Result<Answer, Refusal>, Effects)> {
+        let core = self.core.as_mut()?;
+        if let Event::Submit { submission, earlier, .. } = &mut event {
+            *earlier = self.store.keys.get(&submission.key).copied();
+        }
+        Some((core.apply(now, event), core.take_effects()))
+    }
+
+    pub fn crash(&mut self, until: Timestamp) {
+        (self.core, self.back_at) = (None, until);
+    }
+
+    pub fn restart_if_due(&mut self, now: Timestamp) {
+        if self.core.is_none() && self.back_at <= now {
+            let config = Config::default().with_file("[health]\nquiet_period = '20s'\nmax_quiet_period = '2m'");
+            self.core = Some(Core::restore(now, Arc::new(config.expect("the text is fixed")), self.store.live()));
+        }
+    }
+}
