@@ -5,6 +5,7 @@ mod drover;
 mod failure;
 mod options;
 mod output;
+mod signals;
 mod slurm;
 mod table;
 

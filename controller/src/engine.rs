@@ -17,6 +17,7 @@ use crate::{journal, now};
 /// The most events that share one commit.
 const BATCH: usize = 1024;
 const COMMIT_DEADLINE: Duration = Duration::from_secs(30);
+const RELOAD_DEADLINE: Duration = Duration::from_secs(120);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 type Reply = oneshot::Sender<Result<Answer, Refusal>>;
@@ -180,7 +181,7 @@ impl Engine {
             tokio::time::sleep(RETRY_INTERVAL).await;
             while self.inputs.try_recv().is_ok() {}
             let reload = async { Ok((self.store.lead_again(&self.leader).await?, self.store.load().await?)) };
-            match reload.await {
+            match tokio::time::timeout(RELOAD_DEADLINE, reload).await.unwrap_or(Err(StoreError::Timeout)) {
                 Ok((epoch, stored)) => {
                     self.epoch = epoch;
                     break stored;

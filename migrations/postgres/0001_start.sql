@@ -1,5 +1,6 @@
 -- The same tables as in ../sqlite, where they are explained.
 
+CREATE TABLE controller (
     epoch BIGINT NOT NULL,
     leader TEXT NOT NULL,
     last_job_id BIGINT NOT NULL

@@ -172,8 +172,21 @@ pub struct Progress {
     pub steps: Vec<StepResult>,
     /// The node ended the attempt of its own accord.
     pub trouble: Option<crate::Ending>,
+    /// The trouble would meet any job that came to this node.
+    pub is_node_unfit: bool,
     /// No process is left, and none will start.
     pub stopped: bool,
+}
+
+impl Progress {
+    /// Of an attempt that has nothing running on the node, and never will.
+    pub fn failed(at: Timestamp, cause: Cause) -> Progress {
+        Progress { trouble: Some(crate::Ending { at, cause }), stopped: true, ..Progress::default() }
+    }
+
+    pub fn unfit(at: Timestamp, detail: String) -> Progress {
+        Progress { is_node_unfit: true, ..Progress::failed(at, Cause::NodeFailure(detail)) }
+    }
 }
 
 /// How a step's tasks on one node ended.

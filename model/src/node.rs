@@ -88,6 +88,8 @@ pub enum HoldOwner {
 pub enum Check {
     Ports,
     Silence,
+    /// The node could not start a shepherd.
+    Launch,
 }
 
 impl Hold {

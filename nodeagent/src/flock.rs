@@ -7,10 +7,11 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::link::{Command, Launch};
+use drover_model::link::{Command, Launch, Progress};
 use drover_model::tasks::{Assignment, ToShepherd};
 use drover_model::{AttemptId, Cause, NodeName, variables};
-use drover_transport::socket;
+use drover_proto::Message;
+use drover_transport::{now, socket};
 use nix::libc::SIGKILL;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
@@ -19,7 +20,7 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::task::spawn_blocking;
 
 use crate::core::Event;
-use crate::spool::{SOCKET, Spool};
+use crate::spool::{RESULT, SOCKET, Spool};
 use crate::{Events, accounts, frames, processes};
 
 /// What all of a node's shepherds have in common.
@@ -66,6 +67,11 @@ impl Flock {
         }
     }
 
+    /// For jobs of which the spool has no record.
+    pub async fn kill_all_jobs(&self) {
+        self.shared.kill_marked_processes(format!("{}=", variables::ATTEMPT)).await;
+    }
+
     pub fn inspect_fabric_use(&self, attempt: AttemptId) {
         let shared = self.shared.clone();
         spawn_blocking(move || {
@@ -81,17 +87,22 @@ type Commands = mpsc::UnboundedReceiver<Command>;
 
 impl Shared {
     async fn accompany(self: Arc<Self>, attempt: AttemptId, launch: Option<Launch>, mut commands: Commands) {
-        if let Err(cause) = self.follow(attempt, launch, &mut commands).await {
-            self.kill_marked_processes(attempt).await;
-            self.pasture.events.send(Event::Unattended(attempt, cause));
+        if let Err(last) = self.follow(attempt, launch, &mut commands).await {
+            self.kill_marked_processes(format!("{}={attempt}\0", variables::ATTEMPT)).await;
+            self.pasture.events.send(Event::Unattended(attempt, last));
             while commands.recv().await.is_some() {}
         }
         let dir = self.spool.dir(attempt);
         spawn_blocking(move || std::fs::remove_dir_all(dir));
     }
 
-    /// Returns once the shepherd has been released, or with the reason why there is none.
-    async fn follow(&self, attempt: AttemptId, launch: Option<Launch>, commands: &mut Commands) -> Result<(), Cause> {
+    /// Returns once the shepherd has been released, or with what is known of an attempt that has none.
+    async fn follow(
+        &self,
+        attempt: AttemptId,
+        launch: Option<Launch>,
+        commands: &mut Commands,
+    ) -> Result<(), Progress> {
         let (mut stream, mut greeting) = match launch {
             Some(launch) => self.assign(attempt, launch).await?,
             None => self.adopt(attempt).await?,
@@ -103,23 +114,28 @@ impl Shared {
         Ok(())
     }
 
-    async fn assign(&self, attempt: AttemptId, launch: Launch) -> Result<(UnixStream, ToShepherd), Cause> {
-        let account = accounts::look_up(launch.owner.clone()).await?;
+    async fn assign(&self, attempt: AttemptId, launch: Launch) -> Result<(UnixStream, ToShepherd), Progress> {
+        let account = accounts::look_up(launch.owner.clone()).await.map_err(|cause| Progress::failed(now(), cause))?;
         let stream = self
             .call_spawner()
             .await
-            .map_err(|error| Cause::NodeFailure(format!("cannot start a shepherd: {error}")))?;
+            .map_err(|error| Progress::unfit(now(), format!("cannot start a shepherd: {error}")))?;
         let Pasture { node, gateway, commands, .. } = &self.pasture;
         let (node, gateway, commands) = (node.clone(), gateway.clone(), commands.clone());
         Ok((stream, ToShepherd::Assign(Box::new(Assignment { attempt, node, launch, account, gateway, commands }))))
     }
 
-    async fn adopt(&self, attempt: AttemptId) -> Result<(UnixStream, ToShepherd), Cause> {
+    async fn adopt(&self, attempt: AttemptId) -> Result<(UnixStream, ToShepherd), Progress> {
         loop {
             match socket::connect(&self.spool.dir(attempt).join(SOCKET)).await {
                 Ok(stream) => return Ok((stream, ToShepherd::Adopt)),
                 Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
-                    return Err(Cause::NodeFailure("lost the job's shepherd".into()));
+                    let saved = std::fs::read(self.spool.dir(attempt).join(RESULT))
+                        .ok()
+                        .and_then(|bytes| Progress::from_bytes(&bytes).ok());
+                    let lost =
+                        || Progress::failed(now(), Cause::NodeFailure("rebooted, or lost the job's shepherd".into()));
+                    return Err(saved.filter(|saved| saved.stopped).unwrap_or_else(lost));
                 }
                 Err(error) => tracing::warn!("cannot reach the shepherd of job {}: {error}", attempt.job),
             }
@@ -154,9 +170,8 @@ impl Shared {
     }
 
     /// The spawner kills a dead shepherd's processes. This waits for that, and covers for a spawner that died too.
-    async fn kill_marked_processes(&self, attempt: AttemptId) {
-        let marks =
-            [format!("{}={attempt}", variables::ATTEMPT), format!("{}={}", variables::GATEWAY, self.pasture.gateway)];
+    async fn kill_marked_processes(&self, attempt_mark: String) {
+        let marks = [attempt_mark, format!("{}={}\0", variables::GATEWAY, self.pasture.gateway)];
         let kill = move || {
             while let marked @ [_, ..] = processes::marked_with(&marks).as_slice() {
                 processes::signal(marked.iter().copied(), SIGKILL);

@@ -83,12 +83,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     };
     let listener =
         TcpListener::bind(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
-    let machine = Machine { boot_id: hardware::boot_id()?, address: listener.local_addr()?, resources };
+    let address = listener.local_addr()?;
     let membership = Arc::new(Membership::establish(&options).await?);
     let Membership { name, controller, identity, credential_key } = &*membership;
 
     let spool = Spool::of(&options.state_dir);
-    spool.create()?;
+    let (spool_id, is_new_spool) = spool.open()?;
+    // A node that has lost its spool no longer knows what it started, so to its jobs that is a reboot.
+    let machine = Machine { boot_id: format!("{}/{spool_id}", hardware::boot_id()?), address, resources };
     let steps = steps::Steps { node: name.clone(), credential_key: credential_key.clone(), spool: spool.clone() };
     let steps = serve::over_tls(listener, identity.server(Strangers::Refused)?, steps.into_routes());
     let socket = options.state_dir.join(GATEWAY_SOCKET);
@@ -107,6 +109,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         events: events.clone(),
     })
     .await?;
+    if is_new_spool {
+        flock.kill_all_jobs().await;
+    }
     let adopted = spool.attempts()?;
     adopted.iter().for_each(|attempt| flock.tend(*attempt, None));
     let sysfs = Sysfs::under(&options.sysfs);
@@ -140,6 +145,7 @@ impl Agent {
     async fn serve(&mut self, mut inputs: mpsc::UnboundedReceiver<Input>) {
         const TIME_FOR_LAST_WORDS: Duration = Duration::from_millis(200);
         let mut ticks = tokio::time::interval(Duration::from_secs(1));
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let mut stop = std::pin::pin!(daemon::stop_requested());
         loop {
             let event = tokio::select! {

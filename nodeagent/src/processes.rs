@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::fs;
 
-use drover_model::variables::unpack;
 use nix::libc;
 use nix::unistd::Pid;
 
@@ -52,11 +51,12 @@ pub fn in_sessions(sessions: &[Pid]) -> Vec<Pid> {
     descendants(Pid::this()).into_iter().filter(|process| belongs(process)).map(|process| process.pid).collect()
 }
 
-/// The processes whose environment has every one of `marks`.
+/// The other processes whose environment has, for each of `marks`, an entry that starts so. Entries end in a NUL.
 pub fn marked_with(marks: &[String]) -> Vec<Pid> {
     let is_marked = |pid: &Pid| {
         let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        marks.iter().all(|mark| unpack(&environment).any(|entry| entry == mark.as_bytes()))
+        let entries = || environment.split_inclusive(|byte| *byte == 0);
+        *pid != Pid::this() && marks.iter().all(|mark| entries().any(|entry| entry.starts_with(mark.as_bytes())))
     };
     all().into_iter().map(|process| process.pid).filter(is_marked).collect()
 }

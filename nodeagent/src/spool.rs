@@ -5,10 +5,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use drover_model::AttemptId;
+use drover_transport::daemon;
 
 /// Files in an attempt's directory.
 pub const SOCKET: &str = "socket";
 pub const PID: &str = "pid";
+/// The last `Progress` of a shepherd that had to wait for its acknowledgement.
+pub const RESULT: &str = "result";
 pub const SCRIPT: &str = "slurm_script";
 
 #[derive(Clone, Debug)]
@@ -19,9 +22,13 @@ impl Spool {
         Spool(state_dir.join("spool"))
     }
 
-    /// Users must be able to reach their own scripts in it, but need not list it.
-    pub fn create(&self) -> io::Result<()> {
-        drover_transport::daemon::create_dir(&self.0, 0o711)
+    /// Creates the spool if need be. Gives what tells it from any earlier one, and whether it is new.
+    pub fn open(&self) -> io::Result<(String, bool)> {
+        // Users must be able to reach their own scripts in it, but need not list it.
+        daemon::create_dir(&self.0, 0o711)?;
+        let is_new = !self.0.join("id").exists();
+        let id = daemon::read_or_create(&self.0.join("id"), || daemon::unique_key().map(String::into_bytes))?;
+        Ok((String::from_utf8_lossy(&id).into(), is_new))
     }
 
     pub fn spawner_socket(&self) -> PathBuf {
@@ -39,6 +46,6 @@ impl Spool {
 
     /// The process of the attempt's shepherd, if that lives.
     pub fn shepherd(&self, attempt: AttemptId) -> Option<nix::unistd::Pid> {
-        drover_transport::daemon::PidFile::holder(&self.dir(attempt).join(PID))
+        daemon::PidFile::holder(&self.dir(attempt).join(PID))
     }
 }

@@ -69,7 +69,7 @@ oneofs! {
 enums! {
     PortState { Down, Init, Armed, Active, ActiveDefer, Unknown }
     LinkLayer { InfiniBand, Ethernet, Unknown }
-    Check { Ports, Silence }
+    Check { Ports, Silence, Launch }
 }
 
 // controller.proto
@@ -113,7 +113,7 @@ structs! {
     Inventory { boot_id, address, resources, ports, attempts }
     Ports { ports }
     AttemptReport { attempt, progress, sent, check }
-    Progress { steps, trouble, stopped }
+    Progress { steps, trouble, is_node_unfit, stopped }
     StepResult { step, exit, interrupted, at }
     Order { attempt, action }
     Launch { owner, time_left, kill_wait, multi_node, script }

@@ -48,8 +48,8 @@ def test_jobs_that_run_across_a_restart_end_with_their_true_status(local, databa
     c.open_gate()
     pid = c.pid_in("pid")
     c.until(lambda: not c.alive(pid))
-    assert c.reap(interactive) == 5 and c.read("spawned.log").count("done\n") == 2
     c.up()
+    assert c.reap(interactive) == 5 and c.read("spawned.log").count("done\n") == 2
     c.write("later", "")
     c.wait_empty()
     c.kill("controller")
@@ -134,3 +134,28 @@ def test_a_command_that_reached_nobody_says_so(c):
     for socket_path in ("controller/gateway.sock", "node1/gateway.sock"):
         env = {"DROVER_TIMEOUT": "1", "DROVER_SOCKET": str(c.home / socket_path)}
         assert "unknown" not in c.refused("sbatch --wrap true", "Unable to contact slurm controller", env=env).err
+
+
+def test_a_job_that_ends_while_the_controller_is_away_is_not_run_again_after_a_shutdown(c):
+    job = c.running("", f"{c.GATE}; echo $$ >> pid")
+    c.kill("controller")
+    c.open_gate()
+    pid = c.pid_in("pid")
+    c.until(lambda: not c.alive(pid))
+    c.down()
+    c.up()
+    c.wait_state(job, "COMPLETED")
+    assert c.read("pid") == f"{pid}\n"
+
+
+def test_an_srun_that_dies_while_the_controller_is_away_is_wound_up(c):
+    children = [c.spawn("srun sh -c", f"echo $$ > pid-{code}; until [ -e gate-{code} ]; do sleep 0.1; done; exit {code}") for code in (8, 9)]
+    finishes, hangs = c.pid_in("pid-8"), c.pid_in("pid-9")
+    c.kill("controller")
+    c.write("gate-8", "")
+    c.until(lambda: not c.alive(finishes))
+    for child in children:
+        child.kill()
+    c.up()
+    c.becomes(lambda: sorted(c.lines("sacct -X -n -P -o State,ExitCode")), [f"CANCELLED by {os.getuid()}|0:15", "FAILED|8:0"])
+    assert not c.alive(hangs)

@@ -30,17 +30,17 @@ def test_a_job_that_ignores_sigterm_is_killed_and_both_attempts_keep_their_outpu
 def test_time_limits_hold_without_controller_or_agent_and_can_be_raised(c):
     job = c.running("-t 1 -w node[1-2]", "srun sh -c 'echo $$ > pid-$SLURM_PROCID; exec sleep 600'; echo went on")
     extended = c.running("-t 1 -w node3", c.GATE)
-    interactive = c.spawn("srun -t 1 -w node3 sh -c", f"touch began; {c.SLEEP}")
-    c.wait_file("began")
+    interactive = c.spawn("srun -t 1 -w node3 sh -c", f"echo $$ > pid-alone; exec {c.SLEEP}")
+    alone = c.pid_in("pid-alone")
     c.out(f"scontrol update JobId={extended} TimeLimit=+5")
     # Orders reach a node in their order, so once this has run the new limit has arrived.
     c.finished("-w node3")
-    pids = [c.pid_in("pid-0"), c.pid_in("pid-1")]
+    pids = [c.pid_in("pid-0"), c.pid_in("pid-1"), alone]
     for daemon in ("controller", "node1", "node2"):
         c.kill(daemon)
     c.until(lambda: not any(map(c.alive, pids)), timeout=150)
-    assert c.reap(interactive) == 143 and "DUE TO TIME LIMIT" in c.read("spawned.log")
     c.up()
+    assert c.reap(interactive) == 143 and "DUE TO TIME LIMIT" in c.read("spawned.log")
     c.open_gate()
     c.shows("sacct -X -n -P -o State", ["TIMEOUT", "COMPLETED", "TIMEOUT", "COMPLETED"])
     assert "went on" not in c.read(f"slurm-{job}.out")
@@ -59,6 +59,18 @@ def test_a_killed_srun_takes_its_step_or_job_with_it(c):
     c.open_gate()
     assert c.output(job).endswith("next\n")
     c.wait_empty()
+
+
+def test_an_srun_that_fails_before_its_launch_frees_its_step(c):
+    text = c.batch("", "for bad in '-i absent' '-i /' '-o /dev/null/x'; do srun $bad cat; done; srun --immediate=5 echo next")
+    assert [line.split(": ")[2] for line in text.splitlines() if "error" in line] == [f"cannot read {c.dir}/absent", "cannot read /", "cannot open /dev/null/x"]
+    assert text.endswith("next\n")
+
+
+def test_a_job_cannot_reach_the_daemons_own_streams(c):
+    c.finished("-w node1 -o /dev/stdout -e /dev/stderr", "head -c 200000 /dev/zero; echo intruder >&2")
+    log = (c.home / "log/node1.log").read_text()
+    assert "is connected" in log and "intruder" not in log
 
 
 def test_srun_passes_signals_on_and_needs_two_interrupts(c):
@@ -136,4 +148,4 @@ def test_two_ranks_measure_ucx_latency(c):
     client = f"until ucx_perftest 127.0.0.1 -p {port} -t tag_lat -s 8 -n 200 -w 20 -f -v > latency.csv; do sleep 0.1; done"
     c.write("rank.sh", f'if [ "$SLURM_PROCID" = 0 ]; then ucx_perftest -p {port}; else {client}; fi')
     c.finished("-N2", "srun -K sh rank.sh", env={"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"})
-    assert any(line.startswith("200,") for line in c.read("latency.csv").splitlines())
+    assert any(line.strip().startswith("200,") for line in c.read("latency.csv").splitlines())

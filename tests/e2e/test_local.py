@@ -7,6 +7,8 @@ import socket
 import subprocess
 from pathlib import Path
 
+import pytest
+
 HELLO = str(Path(__file__).parents[2] / "examples/hello.sbatch")
 
 
@@ -25,11 +27,12 @@ def test_run_passes_on_options_streams_and_status_and_leaves_nothing(local):
     assert not local.alive(local.pid_in("pid")) and list(scratch.iterdir()) == []
 
 
-def test_an_interrupted_run_stops_its_job(local):
-    child = local.spawn("drover local run", local.write("job.sh", "#!/bin/sh\necho $$ > pid; exec sleep 600\n"))
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGHUP, signal.SIGTERM])
+def test_an_interrupted_run_stops_its_job(local, how):
+    child = local.spawn("env --default-signal drover local run", local.write("job.sh", "#!/bin/sh\necho $$ > pid; exec sleep 600\n"))
     pid = local.pid_in("pid")
-    child.send_signal(signal.SIGINT)
-    assert local.reap(child) == 130 and not local.alive(pid)
+    child.send_signal(how)
+    assert local.reap(child) == 128 + how and not local.alive(pid)
 
 
 def test_up_again_starts_only_what_is_missing_and_remembers_its_options(local):
@@ -39,6 +42,7 @@ def test_up_again_starts_only_what_is_missing_and_remembers_its_options(local):
     local.out("drover local up --dir", str(local.home))
     assert [local.pid("controller"), local.pid("node1")] == kept
     assert local.lines("sinfo -h -o %N|%t|%c|%m|%G") == ["node[1-2]|idle|3|1024|(null)"]
+    local.refused(f"drover local up --dir {local.home} --nodes 3", "only after `drover local down`")
 
 
 def test_the_env_file_works_from_an_awkward_long_path(local):
@@ -87,7 +91,7 @@ def test_a_node_joins_with_a_token_and_needs_none_afterwards(local):
     local.env["DROVER_SOCKET"] = str(local.dir / "head/gateway.sock")
     local.spawn("drover controller --state-dir head --listen 127.0.0.1:0")
     local.wait_file("head/gateway.sock")
-    address = local.out("scontrol ping").split()[2]
+    address = local.out("drover scontrol ping").split()[2]
     token = local.out("drover token").strip()
     agent = f"drover agent --listen 127.0.0.1:0 --sysfs {local.sysfs}"
 
@@ -95,12 +99,13 @@ def test_a_node_joins_with_a_token_and_needs_none_afterwards(local):
     local.refused(f"{agent} --state-dir pc --controller {address} --token {token[:-4]}", "not a whole join token")
     local.refused(f"{agent} --state-dir pc --controller {address} --token {token[:6]}{'B' if token[6] == 'A' else 'A'}{token[7:]}", "another cluster")
     first = local.spawn(f"{agent} --state-dir pc --controller {address} --token {token} --name pc1")
-    local.shows("sinfo -h -o %N|%t", ["pc1|idle"])
+    local.shows("drover sinfo -h -o %N|%t", ["pc1|idle"])
     local.refused(f"{agent} --state-dir pc", "already running")
+    local.refused("drover controller --state-dir second --listen 127.0.0.1:0 --database sqlite://head/state.db", "already running")
     local.refused(f"{agent} --state-dir other --controller {address} --token {token} --name pc1", "another machine has joined as pc1")
 
     memory = int(Path("/proc/meminfo").read_text().split()[1]) // 1024
-    local.has(local.node("pc1"), CPUTot=subprocess.check_output("nproc", text=True).strip(), RealMemory=str(memory))
+    local.has(local.parse_record(local.out("drover scontrol show node pc1")), CPUTot=subprocess.check_output("nproc", text=True).strip(), RealMemory=str(memory))
     first.kill()
     first.wait()
     local.spawn(f"{agent} --state-dir pc")

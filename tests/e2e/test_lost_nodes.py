@@ -1,6 +1,7 @@
 """Agents that restart, die or hang, and shepherds that are killed."""
 
 import os
+import shutil
 import signal
 
 FIRST_ATTEMPT_HANGS = 'echo $$ > pid; [ -n "$SLURM_RESTART_COUNT" ] || exec sleep 600'
@@ -83,3 +84,22 @@ def test_srun_reports_a_node_that_is_lost(c):
     assert c.reap(child) != 0
     assert "srun: error: node2: lost task 1: node2: not responding" in c.read("spawned.log")
     c.shows("sacct -X -n -P -o State", ["NODE_FAIL"])
+
+
+def test_a_node_that_loses_its_spool_does_not_run_an_attempt_twice(c):
+    job = c.running("--no-requeue", "echo $$ >> pid; exec sleep 600")
+    pid, (shepherd,) = c.pid_in("pid"), c.shepherds("node1")
+    c.kill("node1")
+    shutil.rmtree(c.home / "node1/spool")
+    c.up()
+    c.wait_state(job, "NODE_FAIL")
+    assert c.read("pid") == f"{pid}\n" and not c.alive(pid)
+    c.until(lambda: not c.alive(shepherd))
+
+
+def test_a_node_that_cannot_launch_is_held_and_its_job_runs_elsewhere(c):
+    # The first job's directory cannot be made where a file has its name.
+    (c.home / "node1/spool/1-0").write_text("")
+    job = c.finished()
+    assert c.attempts(job) == ["NODE_FAIL|node1", "COMPLETED|node2"]
+    assert c.out("sinfo -h -t drain -o %N|%E").startswith("node1|cannot write to the agent's spool: ")

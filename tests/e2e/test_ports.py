@@ -1,6 +1,7 @@
 """A node whose RDMA port fails, on sysfs trees that the tests edit."""
 
 import json
+import os
 
 import pytest
 
@@ -49,6 +50,13 @@ def test_a_device_that_vanishes_while_everything_is_stopped_is_missed(c):
     c.refused("scontrol update NodeName=node[1-2] State=RESUME", "node1 stays out of service: mlx5_0 port 1 MISSING")
     c.out("scontrol update NodeName=node1 State=RESUME Force=yes")
     assert c.lines("sinfo -h -n node1 -o %t|%f") == ["idle|(null)"]
+
+
+def test_a_driver_that_hangs_drains_its_node(c):
+    state = c.sysfs / "node3/class/infiniband/mlx5_0/ports/1/state"
+    os.mkfifo(c.dir / "fifo")
+    (c.dir / "fifo").rename(state)
+    c.shows("sinfo -h -t drain -o %N|%t|%E", ["node3|drain|mlx5_0 port 1 UNKNOWN (sysfs hangs)"])
 
 
 def test_a_doomed_job_runs_again_elsewhere_and_others_go_on(c):

@@ -6,7 +6,7 @@ DENIED = "Access/permission denied"
 
 
 def test_a_job_runs_as_its_owner_with_their_groups(lab):
-    lab.lines("sbatch -W -N2 -o id.out --wrap 'id; srun id'", node=2, user="bob")
+    lab.lines("sbatch -W -N2 -o id.out --wrap 'id; srun sh -c \"id | cat /dev/stdin > /dev/stdout\"'", node=2, user="bob")
     assert lab.read("id.out").splitlines() == ["uid=2002(bob) gid=2002(bob) groups=2002(bob),3000(team)"] * 3
     assert lab.lines("sacct -X -n -P -u bob -o User,State") == ["bob|COMPLETED"]
 
@@ -45,6 +45,8 @@ def test_root_on_a_node_may_drain_that_node_and_no_more(lab):
         lab.refused(line, DENIED, node=2)
     lab.lines("scontrol update NodeName=node2 State=DRAIN Reason=fans", node=2)
     lab.refused("scontrol update NodeName=node2 State=RESUME", DENIED, node=2)
+    lab.lines("scontrol update NodeName=node2 State=DRAIN Reason=disk")
+    assert lab.lines("scontrol update NodeName=node2 State=DRAIN Reason=fans; sinfo -h -n node2 -o %E", node=2) == ["disk"]
     lab.lines("scontrol update NodeName=node2 State=RESUME")
 
 

@@ -44,8 +44,12 @@ impl PidFile {
     pub fn claim(path: &Path) -> io::Result<PidFile> {
         let mut file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
         if let Err(error) = fcntl(&file, FcntlArg::F_SETLK(&whole_file_lock())) {
-            let running =
-                |pid| io::Error::new(io::ErrorKind::ResourceBusy, format!("already running as process {pid}"));
+            let running = |pid| {
+                io::Error::new(
+                    io::ErrorKind::ResourceBusy,
+                    format!("in use by process {pid}, which is already running"),
+                )
+            };
             return Err(PidFile::holder(path).map_or(error.into(), running));
         }
         file.set_len(0)?;

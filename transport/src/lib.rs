@@ -25,6 +25,11 @@ pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let mut causes: Vec<String> =
         std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
     causes.retain(|cause| cause != "transport error");
+    // rustls takes a paragraph and a link to say that the other end went away.
+    causes
+        .iter_mut()
+        .filter(|cause| cause.contains("close_notify"))
+        .for_each(|cause| *cause = "connection closed".into());
     causes.dedup();
     causes.join(": ")
 }

@@ -112,6 +112,7 @@ fn owner(hold: &Hold) -> String {
         HoldOwner::Administrator(user) => user.name.clone(),
         HoldOwner::Check(Check::Ports) => "the port check".into(),
         HoldOwner::Check(Check::Silence) => "the silence check".into(),
+        HoldOwner::Check(Check::Launch) => "the launch check".into(),
     }
 }
 
@@ -122,6 +123,9 @@ fn advice(node: &Node, hold: &Hold) -> String {
         (HoldOwner::Administrator(_), _) => format!("To lift it: {resume}"),
         (HoldOwner::Check(Check::Silence), _) => {
             "Check that the machine is on and runs `drover agent`. It then returns by itself.".into()
+        }
+        (HoldOwner::Check(Check::Launch), Some(at)) => {
+            format!("See the agent's log. It is given work again at {}, or after: {resume}", local_time(at))
         }
         (_, Some(at)) => {
             format!("If its ports stay well, it returns at {}. To return it now: {resume}", local_time(at))

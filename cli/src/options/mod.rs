@@ -85,6 +85,9 @@ struct Entry<S: 'static> {
     meaning: Meaning<S>,
 }
 
+/// An option, and the value that came in the same word.
+type Found<'e, 'a, S> = (&'e Entry<S>, Option<&'a str>);
+
 impl<S> Opt<S> {
     fn entry(&'static self) -> Entry<S> {
         let (before, after) = self.spelling.split_once("--").unwrap_or_default();
@@ -129,7 +132,20 @@ impl<S> Syntax<S> {
         given.apply_to(settings).map(|()| given.operands)
     }
 
+    /// Answers `--help` and `--version`, and exits if it does.
     pub fn parse(&self, arguments: &[OsString]) -> Result<Given<S>, Failure> {
+        self.parse_with(arguments, |answer| crate::output::print(answer).map(|()| std::process::exit(0)))
+    }
+
+    pub fn parse_directive(&self, words: &[OsString]) -> Result<Given<S>, Failure> {
+        self.parse_with(words, |_| Err(self.misuse("--help and --version belong on the command line".into())))
+    }
+
+    fn parse_with(
+        &self,
+        arguments: &[OsString],
+        answer: impl Fn(&str) -> Result<(), Failure>,
+    ) -> Result<Given<S>, Failure> {
         let entries = self.entries();
         let mut given = Given { options: Vec::new(), operands: Vec::new(), misuse_status: self.misuse_status };
         let mut words = arguments.iter();
@@ -146,7 +162,11 @@ impl<S> Syntax<S> {
                         None if entry.takes == Takes::Value => self.text(words.next().ok_or_else(missing)?)?,
                         value => value.unwrap_or_default(),
                     };
-                    given.options.push((self.meant_by(entry)?, value.into()));
+                    match entry.meaning {
+                        Meaning::Help => answer(&self.help())?,
+                        Meaning::Version => answer(VERSION)?,
+                        _ => given.options.push((self.meant_by(entry)?, value.into())),
+                    }
                 }
             }
         }
@@ -180,12 +200,8 @@ impl<S> Syntax<S> {
         implemented.chain(unimplemented).chain(usual).collect()
     }
 
-    /// The options in one word, which may be several letters, each with the value that the word holds for it.
-    fn split<'a, 'e>(
-        &self,
-        entries: &'e [Entry<S>],
-        word: &'a str,
-    ) -> Result<Vec<(&'e Entry<S>, Option<&'a str>)>, Failure> {
+    /// The options in one word, which may be several letters.
+    fn split<'a, 'e>(&self, entries: &'e [Entry<S>], word: &'a str) -> Result<Vec<Found<'e, 'a, S>>, Failure> {
         if let Some(long) = word.strip_prefix("--") {
             let (name, value) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
             let entry = self.find(entries, name)?;
@@ -224,16 +240,10 @@ impl<S> Syntax<S> {
     }
 
     fn meant_by(&self, entry: &Entry<S>) -> Result<&'static Opt<S>, Failure> {
-        let answer = match entry.meaning {
-            Meaning::Option(option) => return Ok(option),
-            Meaning::Unimplemented => {
-                return Err(self.misuse(format!("option '--{}' is not implemented in Drover", entry.long)));
-            }
-            Meaning::Help => self.help(),
-            Meaning::Version => VERSION.into(),
-        };
-        crate::output::print(answer)?;
-        std::process::exit(0)
+        match entry.meaning {
+            Meaning::Option(option) => Ok(option),
+            _ => Err(self.misuse(format!("option '--{}' is not implemented in Drover", entry.long))),
+        }
     }
 
     fn help(&self) -> String {

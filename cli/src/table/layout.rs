@@ -84,7 +84,7 @@ impl<'a, R> Layout<'a, R> {
         let columns = format.split([',', ' ']).filter(|item| !item.is_empty()).map(|item| {
             let (name, size) = item.split_once('%').map_or((item, None), |(name, size)| (name, Some(size)));
             let begins =
-                |field: &&Field<R>| !name.is_empty() && field.names.to_lowercase().starts_with(&name.to_lowercase());
+                |field: &&Field<R>| !name.is_empty() && field.title.to_lowercase().starts_with(&name.to_lowercase());
             let field = find(fields, name).or_else(|error| fields.iter().find(begins).ok_or(error))?;
             let (is_left, width) = match size {
                 Some(size) => (size.starts_with('-'), width(size.trim_start_matches('-'))?),

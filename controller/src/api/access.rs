@@ -110,8 +110,12 @@ impl Person {
         if self.standing == Standing::Unproven { Err(self.refusal("")) } else { Ok(()) }
     }
 
+    pub fn is_administrator(&self) -> bool {
+        self.standing == Standing::Administrator
+    }
+
     pub fn may_change(&self, job: &Job) -> Result<Actor, Refusal> {
-        let is_administrator = self.standing == Standing::Administrator;
+        let is_administrator = self.is_administrator();
         if !is_administrator {
             self.may_act_as_owner_of(job)?;
         }
@@ -141,7 +145,7 @@ impl Person {
     }
 
     pub fn may_administer(&self, deed: &str) -> Result<(), Refusal> {
-        if self.standing == Standing::Administrator { Ok(()) } else { Err(self.refusal(deed)) }
+        if self.is_administrator() { Ok(()) } else { Err(self.refusal(deed)) }
     }
 
     fn refusal(&self, deed: &str) -> Refusal {

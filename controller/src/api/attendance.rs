@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use drover_model::Job;
 use drover_model::api::Charge;
+use drover_model::{Check, Job, Node};
 use drover_proto::v1;
 use tonic::Streaming;
 
@@ -15,9 +15,11 @@ use super::Api;
 use crate::core::Event;
 use crate::engine::Input;
 
-const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
-/// Five minutes, as long as a job waits for an agent that restarts, which cuts off the commands on its host.
-const SWEEPS_TO_WAIT: u32 = 30;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+/// An srun that lives attends again within a second of being able to.
+const SWEEPS_TO_WAIT: u32 = 3;
+/// While an agent is away, so is the gateway of any srun on its host. A job waits this long for an agent too.
+const SWEEPS_TO_WAIT_FOR_AN_AGENT: u32 = 60;
 
 /// How many streams attend each charge. There are two while a new one takes over from one that broke unnoticed.
 #[derive(Default)]
@@ -46,16 +48,26 @@ impl Api {
     }
 }
 
-/// Gives up the charges that have had no stream for a long time.
+/// Gives up the charges that have had no stream for some time.
 pub async fn sweep(api: Api) {
     let mut missed: BTreeMap<Charge, u32> = BTreeMap::new();
+    let mut last_limit = SWEEPS_TO_WAIT;
     loop {
         tokio::time::sleep(SWEEP_INTERVAL).await;
-        let Ok(state) = api.engine.snapshot() else { continue };
+        let Ok(state) = api.engine.snapshot() else {
+            missed.clear();
+            continue;
+        };
+        let is_awaited = |node: &Node| node.is_silent() && node.hold_of(Check::Silence).is_none();
+        let limit = if state.nodes().any(is_awaited) { SWEEPS_TO_WAIT_FOR_AN_AGENT } else { SWEEPS_TO_WAIT };
+        // A node that has only just returned gives its sruns a fresh count.
+        if std::mem::replace(&mut last_limit, limit) > limit {
+            missed.clear();
+        }
         let attended = api.attendance.streams().clone();
         let unattended = state.jobs.all().flat_map(charges).filter(|charge| !attended.contains_key(charge));
         missed = unattended.map(|charge| (charge, missed.get(&charge).map_or(1, |count| count + 1))).collect();
-        for (charge, _) in missed.iter().filter(|(_, count)| **count > SWEEPS_TO_WAIT) {
+        for (charge, _) in missed.iter().filter(|(_, count)| **count > limit) {
             api.engine.send(Input::Event(Event::Abandoned(*charge), None)).await;
         }
     }

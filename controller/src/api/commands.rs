@@ -101,7 +101,11 @@ impl Controller for Api {
         let caller = person(&request)?;
         let change: NodeChange = read(request)?;
         caller.may_change_nodes(&change).map_err(refused)?;
-        match self.engine.apply(Event::ChangeNodes { by: caller.user, change }).await? {
+        match self
+            .engine
+            .apply(Event::ChangeNodes { is_administrator: caller.is_administrator(), by: caller.user, change })
+            .await?
+        {
             Answer::Objections(objections) => Ok(Response::new(v1::NodeObjections { objections })),
             _ => Err(mismatch()),
         }

@@ -65,6 +65,17 @@ impl Core {
         self.save_job(job);
     }
 
+    pub(super) fn note_faults_over(&mut self, node: &NodeName) {
+        for mut job in self.copies_of_jobs_on(node) {
+            for fault in
+                job.attempt.iter_mut().flat_map(|attempt| &mut attempt.faults).filter(|fault| fault.node == *node)
+            {
+                fault.over.get_or_insert(self.now);
+            }
+            self.save_job(job);
+        }
+    }
+
     /// Nothing of the attempt runs on `node` any more.
     pub(super) fn clear(&mut self, job: &mut Job, node: &NodeName) {
         self.interrupt_steps_on(job, node);

@@ -6,7 +6,12 @@ use drover_model::{Check, Hold, HoldOwner, Node, Refusal, User, limits};
 use super::Core;
 
 impl Core {
-    pub(super) fn change_nodes(&mut self, by: User, change: NodeChange) -> Result<Vec<String>, Refusal> {
+    pub(super) fn change_nodes(
+        &mut self,
+        by: User,
+        is_administrator: bool,
+        change: NodeChange,
+    ) -> Result<Vec<String>, Refusal> {
         if let NodeEdit::Drain(reason) | NodeEdit::Down(reason) = &change.edit {
             limits::check_text("reason", reason, limits::TEXT)?;
             if reason.trim().is_empty() {
@@ -16,13 +21,18 @@ impl Core {
         let nodes = change.nodes.iter().map(|name| self.copy_of_node(name)).collect::<Result<Vec<_>, _>>()?;
         let mut objections = Vec::new();
         for mut node in nodes {
-            node.holds.retain(|hold| !matches!(hold.owner, HoldOwner::Administrator(_)));
+            let is_by_hand = |hold: &Hold| matches!(hold.owner, HoldOwner::Administrator(_));
+            // A node that drains itself does not overwrite what an administrator said about it.
+            if !is_administrator && node.holds.iter().any(is_by_hand) {
+                continue;
+            }
+            node.holds.retain(|hold| !is_by_hand(hold));
             let hold = |reason: &String| Hold::new(HoldOwner::Administrator(by.clone()), reason.clone(), self.now);
             match &change.edit {
                 NodeEdit::Drain(reason) => node.holds.insert(0, hold(reason)),
                 NodeEdit::Down(reason) => {
                     node.holds.insert(0, Hold { down: true, ..hold(reason) });
-                    self.fail_jobs_on(&node, &format!("set down by {}: {reason}", by.name));
+                    self.fail_jobs_if_set_down(&node);
                 }
                 NodeEdit::Resume | NodeEdit::ForceResume => {
                     self.resume(&mut node, change.edit == NodeEdit::ForceResume);
@@ -36,7 +46,12 @@ impl Core {
     }
 
     /// Setting a silent node down is the administrator's word that nothing runs there, which clears it.
-    fn fail_jobs_on(&mut self, node: &Node, detail: &str) {
+    pub(super) fn fail_jobs_if_set_down(&mut self, node: &Node) {
+        let Some(hold) = node.holds.iter().find(|hold| hold.down && matches!(hold.owner, HoldOwner::Administrator(_)))
+        else {
+            return;
+        };
+        let detail = &format!("set down by {}: {}", hold.owner_name(), hold.reason);
         for mut job in self.copies_of_jobs_on(&node.name) {
             if node.is_silent() {
                 self.give_up_on(job, &node.name, detail);
@@ -47,15 +62,17 @@ impl Core {
         }
     }
 
-    /// Ports that are well again need not sit out their quiet period once someone has looked at them.
-    fn resume(&self, node: &mut Node, force: bool) {
+    /// A fault that is over need not sit out its quiet period once someone has looked at the node.
+    fn resume(&mut self, node: &mut Node, force: bool) {
         if force {
             node.best_ports = node.ports.iter().filter(|port| port.is_live()).cloned().collect();
             (node.cut_off_since, node.relapses, node.last_recovery) = (None, 0, None);
         }
+        node.holds.retain(|hold| !hold.belongs_to(Check::Launch));
         if node.lost_ports().next().is_none() && node.hold_of(Check::Ports).is_some() {
             node.holds.retain(|hold| !hold.belongs_to(Check::Ports));
             node.last_recovery = (!force).then_some(self.now);
+            self.note_faults_over(&node.name);
         }
     }
 }

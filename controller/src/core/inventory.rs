@@ -28,7 +28,9 @@ impl Core {
         let Inventory { boot_id, address, resources, ports, attempts } = inventory;
         let name = node.name.clone();
         if boot_id != node.boot_id {
-            self.copies_of_jobs_on(&name).into_iter().for_each(|job| self.give_up_on(job, &name, "rebooted"));
+            // Of an attempt that it still lists, the node has a record, which may say that the job was done in time.
+            let lost = self.copies_of_jobs_on(&name).into_iter().filter(|job| !attempts.contains(&job.attempt_id()));
+            lost.for_each(|job| self.give_up_on(job, &name, "rebooted"));
         }
         let is_expected = |attempt: &AttemptId| {
             self.state
@@ -46,10 +48,9 @@ impl Core {
         }
         node.holds.retain(|hold| !hold.belongs_to(Check::Silence));
         let presence = Presence { silent_since: None, strays };
-        self.judge_ports(
-            Node { boot_id, address: Some(address), resources, restarting: false, presence, ..node },
-            ports,
-        );
+        let node = Node { boot_id, address: Some(address), resources, restarting: false, presence, ..node };
+        self.fail_jobs_if_set_down(&node);
+        self.judge_ports(node, ports);
     }
 
     /// Any order may have been lost, and all that matter can be told from the job.

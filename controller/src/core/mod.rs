@@ -48,6 +48,7 @@ pub enum Event {
     Abandoned(Charge),
     ChangeNodes {
         by: User,
+        is_administrator: bool,
         change: NodeChange,
     },
     Join {
@@ -128,6 +129,9 @@ pub struct Core {
     effects: Effects,
     /// The time of the event in hand.
     now: Timestamp,
+    last_tick: Timestamp,
+    /// No node is given up before this, because the controller itself was not listening.
+    forbearance_until: Timestamp,
     last_fabric_inspection: Timestamp,
 }
 
@@ -138,6 +142,8 @@ impl Core {
             state: State::restore(now, config, stored),
             effects: Effects::default(),
             now,
+            last_tick: now,
+            forbearance_until: now,
             last_fabric_inspection: now,
         }
     }
@@ -149,7 +155,9 @@ impl Core {
                 return self.submit(owner, *submission, earlier).map(Answer::Submitted);
             }
             Event::CreateStep(request) => return self.create_step(request),
-            Event::ChangeNodes { by, change } => return self.change_nodes(by, change).map(Answer::Objections),
+            Event::ChangeNodes { by, is_administrator, change } => {
+                return self.change_nodes(by, is_administrator, change).map(Answer::Objections);
+            }
             Event::ChangeJob { by, change } => self.change_job(by, change)?,
             Event::Abandoned(charge) => self.abandon(charge),
             Event::Join { node, key, may_replace } => self.join(node, key, may_replace)?,

@@ -71,14 +71,7 @@ impl Core {
         hold.lifts_at = Some(self.now + hold.quiet_period);
         hold.reason += ", since recovered";
         node.holds.retain(|hold| !(hold.belongs_to(Check::Ports) && hold.quiet_period.is_zero()));
-        for mut job in self.copies_of_jobs_on(&node.name) {
-            for fault in
-                job.attempt.iter_mut().flat_map(|attempt| &mut attempt.faults).filter(|fault| fault.node == node.name)
-            {
-                fault.over.get_or_insert(self.now);
-            }
-            self.save_job(job);
-        }
+        self.note_faults_over(&node.name);
     }
 
     /// Nobody knows how the ports of a silent node are, so its hold stays.
@@ -88,8 +81,9 @@ impl Core {
         let due: Vec<Node> =
             self.state.nodes().filter(|node| !node.is_silent() && node.holds.iter().any(is_due)).cloned().collect();
         for mut node in due {
+            node.last_recovery = node.hold_of(Check::Ports).is_some_and(is_due).then_some(now).or(node.last_recovery);
             node.holds.retain(|hold| !is_due(hold));
-            self.save_node(Node { last_recovery: Some(now), ..node });
+            self.save_node(node);
         }
     }
 

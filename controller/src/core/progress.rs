@@ -1,7 +1,7 @@
 //! A node's report on an attempt. It counts only for that attempt, and is acknowledged in any case.
 
 use drover_model::link::{AttemptReport, Command, Progress, StoredSteps};
-use drover_model::{Cause, Ending, Job, Node, NodeName, StepId};
+use drover_model::{Cause, Check, Ending, Hold, HoldOwner, Job, Node, NodeName, StepId};
 
 use super::Core;
 
@@ -11,6 +11,9 @@ impl Core {
         let name = node.name.clone();
         if progress.stopped {
             node.presence.strays.retain(|stray| *stray != attempt);
+        }
+        if progress.is_node_unfit && self.state.jobs.on(&name).any(|job| job.attempt_id() == attempt) {
+            self.hold_unfit(&mut node, &progress);
         }
         // The ports come first, since what they show decides what the attempt's end means.
         match check {
@@ -33,6 +36,16 @@ impl Core {
             self.save_job(job);
         }
         self.tell(&name, attempt, acknowledgement);
+    }
+
+    /// A node that fails every launch is always free, and would otherwise use up the retries of the whole queue.
+    fn hold_unfit(&self, node: &mut Node, progress: &Progress) {
+        let reason =
+            progress.trouble.as_ref().and_then(|trouble| trouble.cause.detail()).unwrap_or("cannot launch jobs");
+        let quiet_period = self.state.config.health.quiet_period;
+        let hold = Hold::new(HoldOwner::Check(Check::Launch), reason.into(), self.now);
+        node.holds.retain(|hold| !hold.belongs_to(Check::Launch));
+        node.holds.push(Hold { quiet_period, lifts_at: Some(self.now + quiet_period), ..hold });
     }
 
     fn advance(&mut self, job: &mut Job, node: &NodeName, progress: Progress) {

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use drover_model::config::Config;
+use drover_model::config::{Config, SILENCE};
 use drover_model::{Check, Hold, HoldOwner, Job, Node, NodeName, Timestamp};
 
 use super::Core;
 
 const LEAST_PATIENCE: Duration = Duration::from_secs(20);
 const MOST_PATIENCE: Duration = Duration::from_secs(300);
+/// Ticks come several times a second, so a gap this long means that the controller or its database stood still.
+const STALL: Duration = Duration::from_secs(2);
 
 impl Core {
     pub(super) fn note_silence(&mut self, name: &NodeName, since: Timestamp) {
@@ -19,6 +21,12 @@ impl Core {
     }
 
     pub(super) fn run_out_of_patience(&mut self) {
+        if self.now.since(std::mem::replace(&mut self.last_tick, self.now)) >= STALL {
+            self.forbearance_until = self.now + SILENCE;
+        }
+        if self.now < self.forbearance_until {
+            return;
+        }
         let state = self.state.clone();
         for (node, since) in state.nodes().filter_map(|node| Some((node, node.presence.silent_since?))) {
             let silence = self.now.since(since);

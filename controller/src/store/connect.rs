@@ -4,8 +4,10 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use drover_transport::daemon::PidFile;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::sqlite::SqliteConnectOptions;
@@ -44,9 +46,12 @@ pub fn sqlite_url(file: &Path) -> String {
 impl Store {
     pub async fn open(url: &str) -> Result<Store, StoreError> {
         sqlx::any::install_default_drivers();
-        let (dialect, url) = match url.starts_with("sqlite:") {
-            true => (SQLITE, create_sqlite_file(url)?),
-            false => (POSTGRES, url.to_owned()),
+        let (dialect, url, claim) = if url.starts_with("sqlite:") {
+            let file = url.parse::<SqliteConnectOptions>()?.get_filename().to_owned();
+            let (url, claim) = claim_sqlite_file(&file).map_err(|error| StoreError::File(file, error))?;
+            (SQLITE, url, Some(Arc::new(claim)))
+        } else {
+            (POSTGRES, url.to_owned(), None)
         };
         let writer = pool(&url, 1, dialect.setup).await?;
         let migrations = dialect.migrations.iter().zip(1..).map(|(sql, version)| {
@@ -59,19 +64,19 @@ impl Store {
             )
         });
         Migrator::with_migrations(migrations.collect()).run(&writer).await?;
-        Ok(Store { writer, readers: pool(&url, 4, dialect.setup).await? })
+        Ok(Store { writer, readers: pool(&url, 4, dialect.setup).await?, _claim: claim })
     }
 }
 
 /// It will hold users' environments, so only its owner may read it. SQLite gives its side files the same mode.
-fn create_sqlite_file(url: &str) -> Result<String, StoreError> {
-    let file = std::path::absolute(url.parse::<SqliteConnectOptions>()?.get_filename())?;
+fn claim_sqlite_file(file: &Path) -> std::io::Result<(String, PidFile)> {
+    let file = std::path::absolute(file)?;
     file.parent().map_or(Ok(()), fs::create_dir_all)?;
     // Closing any handle to a file drops this process's locks on it, so one that exists is left alone.
     if !file.exists() {
         File::options().append(true).create(true).mode(0o600).open(&file)?;
     }
-    Ok(sqlite_url(&file))
+    Ok((sqlite_url(&file), PidFile::claim(&file.with_added_extension("pid"))?))
 }
 
 async fn pool(url: &str, connections: u32, setup: &'static str) -> Result<AnyPool, sqlx::Error> {

@@ -17,8 +17,8 @@ pub enum StoreError {
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error("a stored record cannot be read: {0}")]
     Record(#[from] serde_json::Error),
-    #[error("cannot create the database file: {0}")]
-    File(#[from] std::io::Error),
+    #[error("{0}: {1}")]
+    File(std::path::PathBuf, std::io::Error),
     #[error("the script of job {0} is not stored")]
     NoPayload(JobId),
     #[error("no answer from the database in time")]
@@ -36,6 +36,8 @@ pub struct Store {
     /// A single connection, so that no number of readers can keep a commit waiting.
     writer: AnyPool,
     readers: AnyPool,
+    /// Keeps a second controller off an SQLite file, which has no use for a standby.
+    _claim: Option<std::sync::Arc<drover_transport::daemon::PidFile>>,
 }
 
 /// Numbers that do not fit have been refused long before.

@@ -182,6 +182,7 @@ fn explain(message: &str) -> String {
         .filter(|_| message.starts_with("unknown field"))
         .and_then(|key| Some((key, nearest(key, quoted)?)))
     {
+        Some((key @ ("prolog" | "epilog"), _)) => format!("'{key}' is not implemented in Drover"),
         Some((key, known)) => format!("unknown key '{}'; the nearest known key is '{known}'", excerpt(key)),
         None => message.into(),
     }

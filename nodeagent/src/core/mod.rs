@@ -11,12 +11,14 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use drover_model::link::{Action, AttemptReport, Command, Inventory, Launch, Order, Ports, Progress, Report};
-use drover_model::{AttemptId, Cause, Ending, Port, Resources, Timestamp};
+use drover_model::{AttemptId, Port, PortState, Resources, Timestamp};
 
 /// A message is lost only with its connection, so the repeat is a safeguard and can be rare.
 const INVENTORY_INTERVAL: Duration = Duration::from_secs(30);
 /// A driver that hangs must not keep a job COMPLETING.
 const CHECK_DEADLINE: Duration = Duration::from_secs(5);
+/// Ticks are a second apart. Counting them keeps a pause of the whole machine from looking like a hang.
+const TICKS_FOR_A_HUNG_DRIVER: u32 = 10;
 /// How long a finished attempt is remembered, so that a repeated order does not start it again.
 const MEMORY_OF_RELEASED: Duration = Duration::from_secs(600);
 
@@ -33,8 +35,8 @@ pub enum Event {
     Connected,
     Order(Order),
     Progress(AttemptId, Progress),
-    /// The attempt has no shepherd, for this cause, and no process of it is left.
-    Unattended(AttemptId, Cause),
+    /// The attempt has no shepherd, and no process of it is left. This is all that can still be learned of it.
+    Unattended(AttemptId, Progress),
     /// The ports as just read, on behalf of the attempts in `checked` among others.
     Ports {
         ports: Vec<Port>,
@@ -72,6 +74,7 @@ struct Tracked {
 pub struct Core {
     machine: Machine,
     ports: Vec<Port>,
+    ticks_without_ports: u32,
     attempts: BTreeMap<AttemptId, Tracked>,
     released: BTreeMap<AttemptId, Timestamp>,
     last_inventory: Timestamp,
@@ -83,7 +86,15 @@ impl Core {
     pub fn new(now: Timestamp, machine: Machine, ports: Vec<Port>, adopted: &[AttemptId]) -> Core {
         let tracked = Tracked { progress: Progress::default(), check: PortCheck::Needed };
         let attempts = adopted.iter().map(|attempt| (*attempt, tracked.clone())).collect();
-        Core { machine, ports, attempts, released: BTreeMap::new(), last_inventory: now, effects: Vec::new() }
+        Core {
+            machine,
+            ports,
+            ticks_without_ports: 0,
+            attempts,
+            released: BTreeMap::new(),
+            last_inventory: now,
+            effects: Vec::new(),
+        }
     }
 
     pub fn apply(&mut self, now: Timestamp, event: Event) -> Vec<Effect> {
@@ -91,23 +102,28 @@ impl Core {
             Event::Connected => self.report_everything(now),
             Event::Order(order) => self.obey(now, order),
             Event::Progress(attempt, progress) => self.advance(now, attempt, progress),
-            Event::Unattended(attempt, cause) => {
+            Event::Unattended(attempt, last) => {
                 if let Some(known) = self.attempts.get(&attempt).map(|tracked| tracked.progress.clone()) {
-                    let trouble = known.trouble.or(Some(Ending { at: now, cause }));
-                    self.advance(now, attempt, Progress { trouble, stopped: true, ..known });
+                    let steps = if last.steps.is_empty() { known.steps } else { last.steps };
+                    self.advance(now, attempt, Progress { steps, trouble: known.trouble.or(last.trouble), ..last });
                 }
             }
             Event::Ports { ports, checked } => {
-                if self.ports != ports {
-                    self.ports = ports;
-                    self.effects.push(Effect::Report(Report::Ports(Ports { ports: self.ports.clone() })));
-                }
+                self.ticks_without_ports = 0;
+                self.take_ports(ports);
                 checked.into_iter().for_each(|attempt| self.finish_check(now, attempt));
             }
             Event::UsesFabric(attempt) => self.effects.push(Effect::Report(Report::UsesFabric(attempt))),
             Event::Tick => self.tick(now),
         }
         std::mem::take(&mut self.effects)
+    }
+
+    fn take_ports(&mut self, ports: Vec<Port>) {
+        if self.ports != ports {
+            self.ports = ports;
+            self.effects.push(Effect::Report(Report::Ports(Ports { ports: self.ports.clone() })));
+        }
     }
 
     fn obey(&mut self, now: Timestamp, Order { attempt, action }: Order) {
@@ -139,7 +155,7 @@ impl Core {
         let is_open = |tracked: &&mut Tracked| !tracked.progress.stopped;
         let Some(tracked) = self.attempts.get_mut(&attempt).filter(is_open) else { return };
         let known = std::mem::replace(&mut tracked.progress, progress);
-        let Progress { steps, trouble, stopped } = &tracked.progress;
+        let Progress { steps, trouble, stopped, .. } = &tracked.progress;
         let is_news = *stopped || *trouble != known.trouble || steps.iter().any(|result| !known.steps.contains(result));
         if *stopped && tracked.check == PortCheck::Needed {
             tracked.check = PortCheck::AskedAt(now);
@@ -159,6 +175,15 @@ impl Core {
     }
 
     fn tick(&mut self, now: Timestamp) {
+        self.ticks_without_ports = self.ticks_without_ports.saturating_add(1);
+        if self.ticks_without_ports == TICKS_FOR_A_HUNG_DRIVER {
+            let unread = |port: &Port| Port {
+                state: PortState::Unknown,
+                physical_state: Some("sysfs hangs".into()),
+                ..port.clone()
+            };
+            self.take_ports(self.ports.iter().map(unread).collect());
+        }
         let is_overdue = |check| matches!(check, PortCheck::AskedAt(asked) if now.since(asked) >= CHECK_DEADLINE);
         let overdue: Vec<AttemptId> = self
             .attempts

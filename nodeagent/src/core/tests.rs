@@ -1,5 +1,5 @@
 use drover_model::link::{Stop, TimeLeft};
-use drover_model::{JobId, User};
+use drover_model::{Cause, JobId, User};
 
 use super::*;
 

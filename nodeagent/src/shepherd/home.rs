@@ -6,12 +6,14 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
+use drover_model::link::Progress;
 use drover_model::tasks::Assignment;
-use drover_transport::daemon::{PidFile, create_dir};
+use drover_proto::Message;
+use drover_transport::daemon::{PidFile, create_dir, write_private};
 use drover_transport::socket;
 
 use super::connection::Connection;
-use crate::spool::{PID, SCRIPT, SOCKET, Spool};
+use crate::spool::{PID, RESULT, SCRIPT, SOCKET, Spool};
 
 pub struct Home {
     dir: PathBuf,
@@ -44,6 +46,10 @@ impl Home {
 
     pub fn accept(&self) -> Option<Connection> {
         Connection::new(self.listener.accept().ok().map(|(stream, _)| stream).filter(socket::is_same_user)?).ok()
+    }
+
+    pub fn save(&self, result: Progress) -> io::Result<()> {
+        write_private(&self.dir.join(RESULT), &result.into_bytes())
     }
 
     pub fn remove(self) {

@@ -116,9 +116,21 @@ impl Launcher {
         nix::sys::prctl::set_pdeathsig(nix::sys::signal::SIGKILL)
     }
 
+    /// Opening `/dev/stdout` opens anew whatever is behind the descriptor. So the daemon's own streams must be gone
+    /// before the user's paths are opened, and the pipes must be the user's.
+    fn hand_over_streams(&self, stdio: &[Stdio]) -> io::Result<()> {
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        unistd::dup2_stdin(&null).and(unistd::dup2_stdout(&null)).and(unistd::dup2_stderr(&null))?;
+        stdio.iter().try_for_each(|stream| match stream {
+            Stdio::Pipe(pipe) => std::os::unix::fs::fchown(pipe, Some(self.assignment.launch.owner.uid), None),
+            _ => Ok(()),
+        })
+    }
+
     fn become_program(&self, recipe: Recipe) -> Result<Infallible, Failure> {
         unistd::setsid().map_err(failed_to("start a session"))?;
         processes::restore_default_signals().map_err(failed_to("reset signals"))?;
+        self.hand_over_streams(&recipe.stdio).map_err(failed_to("prepare the standard streams"))?;
         self.become_user().map_err(failed_to(format!("become user {}", self.assignment.launch.owner.name)))?;
         umask(Mode::from_bits_truncate(recipe.umask));
 

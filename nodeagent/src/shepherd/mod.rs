@@ -11,6 +11,7 @@ mod streams;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
@@ -32,6 +33,8 @@ use crate::spool::Spool;
 
 /// The time between SIGTERM and SIGKILL for what a job leaves behind when its main step is over.
 const GRACE_OF_LEFTOVERS: Duration = Duration::from_secs(2);
+/// A result that is not acknowledged by then goes to disk, where it outlasts a reboot.
+const SAVE_AFTER: Duration = Duration::from_secs(1);
 const KILL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Takes an assignment from `agent`, sees it through, and returns the process's exit status.
@@ -57,6 +60,8 @@ struct Shepherd {
     /// Set once the attempt is stopping: when whatever is left gets SIGKILL, next.
     kill_at: Option<Instant>,
     last_signal: u32,
+    save_at: Option<Instant>,
+    is_saved: bool,
     is_released: bool,
 }
 
@@ -70,8 +75,7 @@ impl Shepherd {
             Ok(Some(home)) => home,
             Ok(None) => return Ok(None),
             Err(error) => {
-                let cause = Cause::NodeFailure(format!("cannot write to the agent's state directory: {error}"));
-                agent.send(Progress { trouble: Some(Ending { at: now(), cause }), stopped: true, steps: Vec::new() });
+                agent.send(Progress::unfit(now(), format!("cannot write to the agent's spool: {error}")));
                 return Ok(None);
             }
         };
@@ -94,6 +98,8 @@ impl Shepherd {
             told: None,
             kill_at: None,
             last_signal: 0,
+            save_at: None,
+            is_saved: false,
             is_released: false,
         }))
     }
@@ -118,9 +124,17 @@ impl Shepherd {
                 self.home.remove();
                 return Ok(());
             }
-            // The directory stays, and tells the next agent that the attempt was lost.
-            if is_evicted && self.progress.stopped {
-                return Ok(());
+            if self.progress.stopped {
+                let save_at = *self.save_at.get_or_insert_with(|| Instant::now() + SAVE_AFTER);
+                if !self.is_saved && (is_evicted || save_at <= Instant::now()) {
+                    self.is_saved = true;
+                    // If the directory is gone, no agent will ever find this shepherd. A full disk is no reason to leave.
+                    is_evicted |=
+                        self.home.save(self.progress.clone()).is_err_and(|error| error.kind() == ErrorKind::NotFound);
+                }
+                if is_evicted {
+                    return Ok(());
+                }
             }
             self.wait();
         }
@@ -132,8 +146,9 @@ impl Shepherd {
         watch.read(self.home.listener());
         self.agent.iter().chain(&self.newcomers).for_each(|connection| connection.watch(&mut watch));
         self.steps.values().for_each(|step| step.watch(&mut watch));
-        if !self.progress.stopped {
-            watch.until(self.kill_at.or(self.deadline));
+        match self.progress.stopped {
+            true => watch.until(self.save_at.filter(|_| !self.is_saved)),
+            false => watch.until(self.kill_at.or(self.deadline)),
         }
         let ready = watch.wait();
         self.steps.values_mut().for_each(|step| step.transfer(&ready));

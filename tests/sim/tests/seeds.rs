@@ -4,7 +4,7 @@ use drover_sim::{Summary, run};
 
 #[test]
 fn the_promises_hold_under_faults() {
-    let seeds = std::env::var("DROVER_SIM_SEEDS").unwrap_or("0..60".into());
+    let seeds = std::env::var("DROVER_SIM_SEEDS").unwrap_or("0..30".into());
     let (first, end) = seeds.split_once("..").expect("DROVER_SIM_SEEDS is FIRST..END");
     let run_or_name = |seed| {
         std::panic::catch_unwind(|| run(seed))

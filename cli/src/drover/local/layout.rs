@@ -64,9 +64,11 @@ impl Layout {
     }
 
     /// Keeps two commands from starting or stopping the same cluster at once, for as long as the file is kept.
-    pub fn lock(&self) -> io::Result<File> {
-        let file = File::create(self.dir.join("run/lock"))?;
-        file.lock().map(|()| file)
+    pub fn lock(&self) -> anyhow::Result<File> {
+        let path = self.dir.join("run/lock");
+        File::create(&path)
+            .and_then(|file| file.lock().map(|()| file))
+            .with_context(|| format!("cannot lock {}", path.display()))
     }
 }
 

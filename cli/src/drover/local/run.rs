@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use drover_model::api::Submission;
-use drover_model::{Exit, Job, JobState, Reason};
-use drover_transport::daemon::stop_requested;
+use drover_model::{Job, JobState, Reason};
 
 use super::layout::Layout;
 use super::{down, up};
 use crate::client::Client;
 use crate::failure::{Failure, Outcome};
+use crate::signals::Signals;
 use crate::slurm::{sbatch, summary};
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(50);
@@ -24,11 +24,7 @@ pub async fn run(script: PathBuf, mut arguments: Vec<OsString>) -> Outcome {
     // A broken script is refused before anything is started.
     arguments.extend(["--".into(), script.into()]);
     let submission = prepare(&arguments, &layout)?;
-    let outcome = tokio::select! {
-        biased;
-        _ = stop_requested() => Err(Failure::new("interrupted").with_status(Exit::signal(2).shell_status())),
-        outcome = start_and_follow(&layout, submission) => outcome,
-    };
+    let outcome = Signals::listen()?.unless_ended(start_and_follow(&layout, submission)).await;
     let stopped = down::down(&layout).await;
     outcome.and_then(|status| Ok(stopped.map(|()| status)?))
 }

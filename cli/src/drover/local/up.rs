@@ -136,12 +136,14 @@ pub async fn up(layout: &Layout, wishes: Wishes) -> anyhow::Result<String> {
     for dir in ["run", "log", CONTROLLER].map(|name| layout.dir.join(name)) {
         create_dir(&dir, 0o755).with_context(|| format!("cannot create {}", dir.display()))?;
     }
-    let _lock = layout.lock().with_context(|| format!("cannot write to {}", layout.dir.display()))?;
+    let _lock = layout.lock()?;
 
     let is_any_running =
         layout.nodes().iter().map(String::as_str).chain([CONTROLLER]).any(|daemon| layout.process(daemon).is_some());
     if !is_any_running {
         settings.port = free_port()?;
+    } else if before.as_ref().is_some_and(|before| before.nodes != settings.nodes) {
+        bail!("the number of nodes can change only after `drover local down`");
     } else if before.as_ref() != Some(&settings) {
         complain("drover: warning: what is already running keeps its old settings until `drover local down`");
     }

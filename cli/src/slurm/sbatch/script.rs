@@ -81,11 +81,14 @@ impl Script {
             lines.by_ref().take_while(|(line, _)| !is_command(line)).filter(|(line, _)| is_directive(line))
         {
             let mut apply = || {
-                let given = syntax.parse(
+                let given = syntax.parse_directive(
                     &words(&line[MARKER.len()..]).ok_or_else(|| syntax.misuse("a quote is not closed".into()))?,
                 )?;
                 if let Some(stray) = given.operands.first() {
                     return Err(syntax.misuse(format!("'{}' is not an option", excerpt(&stray.to_string_lossy()))));
+                }
+                if given.long_names().any(|name| name == "wrap") {
+                    return Err(syntax.misuse("--wrap belongs on the command line".into()));
                 }
                 names.extend(given.long_names());
                 given.apply_to(options)
@@ -141,6 +144,8 @@ mod tests {
     fn mistakes_name_their_line() {
         let cases = [
             ("\n#!/bin/sh\n#SBATCH --tme=5\n", "job.sh, line 3: unrecognized option '--tme'; the nearest is '--time'"),
+            ("#!/bin/sh\n#SBATCH --help\n", "job.sh, line 2: --help and --version belong on the command line"),
+            ("#!/bin/sh\n#SBATCH --wrap=true\n", "job.sh, line 2: --wrap belongs on the command line"),
             ("#!/bin/sh\n#SBATCH -J 'open\n", "job.sh, line 2: a quote is not closed"),
             ("#!/bin/sh\n#SBATCH \u{2013}N 2\n", "job.sh, line 2: '\u{2013}N' is not an option"),
             ("#!/bin/sh\n#SBATCH --mem=6 G\n", "job.sh, line 2: 'G' is not an option"),

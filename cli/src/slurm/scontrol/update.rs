@@ -99,7 +99,7 @@ pub async fn each_job(client: &Client, words: &[&str], edit: impl Fn(&Job) -> Re
     let mut refusals = client.change_jobs(changes).await?;
     let unknown = ids.into_iter().filter(|id| jobs.binary_search_by_key(id, |job| job.id).is_err());
     refusals.extend(unknown.map(|job| JobRefusal { job, refusal: Refusal::UnknownJob }));
-    fail_with(refusals.iter().map(|JobRefusal { job, refusal }| format!("{refusal} for job {job}")).collect())
+    fail_with(refusals.iter().map(|JobRefusal { job, refusal }| format!("{refusal} (job {job})")).collect())
 }
 
 async fn update_nodes(client: &Client, nodes: &str, mut settings: Settings<'_>) -> Outcome {

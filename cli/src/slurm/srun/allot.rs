@@ -7,10 +7,10 @@ use drover_model::{AttemptId, Job, JobId, JobSpec, JobState, Reason, Refusal, Re
 use drover_transport::daemon::unique_key;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::signals::Signals;
 use crate::client::{Client, JobWatch};
 use crate::failure::Failure;
 use crate::output::complain;
+use crate::signals::Signals;
 use crate::slurm::job_options::JobOptions;
 
 /// A wait shorter than this, as for the last step or job to be wound up, is not worth a message.

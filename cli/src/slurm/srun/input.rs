@@ -1,14 +1,20 @@
 //! Sends srun's input to the tasks, no faster than the slowest node takes it.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, IsTerminal, Read};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
 use drover_model::tasks::{Input, ToTasks, WINDOW};
+use nix::sys::signal::{SigSet, Signal};
 
 use super::stream::Broadcast;
 use crate::failure::Failure;
+use crate::output::complain;
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 /// How much of the input each node has taken.
 pub struct Pace {
@@ -34,19 +40,29 @@ impl Pace {
 
 /// Reads `file`, or else standard input, on a thread that ends with the process.
 pub fn forward(file: Option<PathBuf>, nodes: Broadcast, pace: Arc<Pace>) -> Result<(), Failure> {
-    let mut source: Box<dyn Read + Send> = match file {
-        Some(path) => Box::new(
-            File::open(&path).map_err(|error| Failure::new(error).within(format!("cannot open {}", path.display())))?,
-        ),
-        None => Box::new(std::io::stdin()),
-    };
+    let name = file.as_ref().map_or_else(|| "standard input".into(), |path| path.display().to_string());
+    let mut source = open(file).map_err(|error| Failure::new(error).within(format!("cannot read {name}")))?;
     std::thread::Builder::new().spawn(move || {
+        // Reading the terminal from the background then fails, and does not stop srun and with it the step's output.
+        SigSet::from(Signal::SIGTTIN).thread_block().ok();
         let (mut offset, mut buffer) = (0, vec![0; 64 << 10]);
         loop {
             pace.wait_for_room(offset);
             let count = match source.read(&mut buffer) {
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                read => read.unwrap_or(0),
+                Ok(count) => count,
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock)
+                        || source.is_terminal() =>
+                {
+                    std::thread::sleep(RETRY_INTERVAL);
+                    continue;
+                }
+                // nohup leaves a descriptor that cannot be read, which stands for no input.
+                Err(error) if error.raw_os_error() == Some(nix::libc::EBADF) => 0,
+                Err(error) => {
+                    complain(format_args!("srun: error: cannot read {name}: {error}"));
+                    return nodes.send(&ToTasks::Stop);
+                }
             };
             nodes.send(&ToTasks::Input(Input { offset, data: buffer[..count].to_vec() }));
             offset += count as u64;
@@ -56,4 +72,9 @@ pub fn forward(file: Option<PathBuf>, nodes: Broadcast, pace: Arc<Pace>) -> Resu
         }
     })?;
     Ok(())
+}
+
+fn open(file: Option<PathBuf>) -> io::Result<File> {
+    let file = file.map_or_else(|| io::stdin().as_fd().try_clone_to_owned().map(File::from), File::open)?;
+    if file.metadata()?.is_dir() { Err(ErrorKind::IsADirectory.into()) } else { Ok(file) }
 }

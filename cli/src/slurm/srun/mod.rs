@@ -2,8 +2,8 @@
 
 mod allot;
 mod input;
+mod interrupts;
 mod printer;
-mod signals;
 mod stream;
 
 use std::ffi::OsString;
@@ -16,7 +16,6 @@ use drover_model::tasks::{Attach, Program, Route, ToTasks};
 use drover_model::text::whole_number;
 use drover_model::variables::{self, pack};
 use drover_model::{Distribution, JobSpec, SpellingError, limits};
-use signals::Signals;
 use stream::{Broadcast, NodeStream};
 use tokio::sync::mpsc;
 
@@ -26,6 +25,7 @@ use crate::failure::{Failure, Outcome};
 use crate::options::values::yes_or_no;
 use crate::options::{Bad, Syntax, opt, set};
 use crate::output::complain;
+use crate::signals::Signals;
 
 const SYNTAX: Syntax<JobOptions> = Syntax {
     usage: "srun [OPTION...] PROGRAM [ARGUMENT...]",
@@ -96,7 +96,7 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
 
     let mut signals = Signals::listen()?;
     let client = Client::new()?;
-    let (grant, watch) = match allot::surrounding_job(&options)? {
+    let (grant, mut watch) = match allot::surrounding_job(&options)? {
         Some(job) => {
             allot::warn_of_job_options(given.long_names());
             signals.unless_ended(allot::within(job, &client, &options, &spec)).await?
@@ -116,7 +116,12 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
         stderr: ends.output_route(options.error.as_deref().or(options.output.as_deref())),
         append: ends.appends(),
     };
-    launch(&client, &ends, program, watch, signals).await
+    let outcome = launch(&client, &ends, program, watch.clone(), signals).await;
+    // The controller frees a step that never ran when its srun leaves, provided that it has seen that srun arrive.
+    if outcome.is_err() && matches!(watch.latest(), Ok(None)) {
+        tokio::time::timeout(Duration::from_secs(2), watch.next()).await.ok();
+    }
+    outcome
 }
 
 /// Decides where the tasks' streams begin and end: in srun's own, or in files that srun or the tasks open.
@@ -208,6 +213,6 @@ async fn launch(client: &Client, ends: &Ends<'_>, program: Program, watch: JobWa
     }
     tokio::select! {
         status = tokio::task::spawn_blocking(move || printer.run(printed)) => Ok(status?),
-        status = signals.forward(&nodes) => Ok(status),
+        status = interrupts::forward(&mut signals, &nodes) => Ok(status),
     }
 }

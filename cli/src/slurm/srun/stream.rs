@@ -9,14 +9,14 @@ use drover_model::tasks::{Attach, FromTasks, Input, NumberedEvent, TaskEvent, To
 use drover_model::{AttemptId, NodeName, StepId};
 use drover_proto::v1::tasks_client::TasksClient;
 use drover_proto::{MAX_MESSAGE, Wire, v1};
-use drover_transport::{describe, gateway, is_transient};
+use drover_transport::{describe, dial, gateway, is_transient};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Status};
 
 use super::input::Pace;
-use crate::client::{Client, JobWatch};
+use crate::client::{CallError, Client, JobWatch};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 const MENTION_AFTER: Duration = Duration::from_secs(5);
@@ -92,12 +92,12 @@ impl NodeStream {
             let is_hopeless = !is_transient(&status)
                 || position.is_stopping
                 || (!position.has_attached && broken_for >= GIVE_UP_AFTER);
-            if let Some(reason) = self.why_it_is_over().or_else(|| is_hopeless.then(|| describe(&status))) {
+            if let Some(reason) = self.why_it_is_over().or_else(|| is_hopeless.then(|| explain(&status))) {
                 self.events.send((self.index, News::Lost(reason))).await.ok();
                 break;
             }
             if broken_for >= MENTION_AFTER && !std::mem::replace(&mut has_mentioned, true) {
-                let notice = format!("srun: warning: still trying to reach {}: {}", self.node, describe(&status));
+                let notice = format!("srun: warning: still trying to reach {}: {}", self.node, explain(&status));
                 self.events.send((self.index, News::Event(TaskEvent::Notice(notice)))).await.ok();
             }
             sleep(RETRY_INTERVAL).await;
@@ -110,7 +110,8 @@ impl NodeStream {
     fn why_it_is_over(&self) -> Option<String> {
         let job = match self.watch.latest() {
             Ok(job) => job?,
-            Err(error) => return Some(error.to_string()),
+            Err(CallError::Refused(status)) => return Some(status.message().into()),
+            Err(_) => return Some("the cluster has been shut down".into()),
         };
         let (Some(attempt), StepId::Number(number)) = (&job.attempt, self.step) else { return None };
         let has_left = attempt.next_step > number
@@ -182,5 +183,12 @@ impl NodeStream {
                 }
             }
         }
+    }
+}
+
+fn explain(status: &Status) -> String {
+    match dial::never_connected(status) {
+        true => "the controller or agent on this host, through which srun reaches the nodes, is not running".into(),
+        false => describe(status),
     }
 }

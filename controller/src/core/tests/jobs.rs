@@ -86,8 +86,8 @@ fn a_job_that_ended_while_the_controller_was_away_keeps_its_true_end() {
     cluster.restart(3600);
     // The second node knew nothing of the script's end, and ran into the time limit.
     let trouble = Some(Ending { at: exit.at + Duration::from_secs(62), cause: Cause::TimeLimit });
-    cluster.progress(2, attempt, Progress { steps: Vec::new(), trouble, stopped: true }, None);
-    cluster.progress(1, attempt, Progress { steps: vec![exit], trouble: None, stopped: true }, None);
+    cluster.progress(2, attempt, Progress { trouble, stopped: true, ..Progress::default() }, None);
+    cluster.progress(1, attempt, Progress { steps: vec![exit], stopped: true, ..Progress::default() }, None);
     assert_eq!(cluster.shows(job), "COMPLETED 0 node[1-2]");
     assert_eq!(cluster.jobs[&job].ended(), Some(exit.at));
 }
@@ -136,6 +136,6 @@ fn an_srun_that_leaves_after_its_tasks_have_exited_cancels_nothing() {
     cluster.apply(Event::CreateStep(step_of(job, "a"))).unwrap();
     cluster.apply(Event::Abandoned(Charge { attempt, step: None })).unwrap();
     let steps = vec![cluster.result(StepId::Number(0), 0)];
-    cluster.progress(1, attempt, Progress { steps, trouble: None, stopped: true }, None);
+    cluster.progress(1, attempt, Progress { steps, stopped: true, ..Progress::default() }, None);
     assert_eq!(cluster.shows(job), "COMPLETED 0 node1");
 }

@@ -136,7 +136,12 @@ impl Cluster {
 
     fn edit_node(&mut self, node: u32, edit: NodeEdit) -> Answer {
         let by = User { uid: 0, gid: 0, name: "root".into() };
-        self.apply(Event::ChangeNodes { by, change: NodeChange { nodes: vec![name(node)], edit } }).unwrap()
+        self.apply(Event::ChangeNodes {
+            by,
+            is_administrator: true,
+            change: NodeChange { nodes: vec![name(node)], edit },
+        })
+        .unwrap()
     }
 
     fn report(&mut self, node: u32, report: Report) {
@@ -170,7 +175,7 @@ impl Cluster {
     /// The script exits, and its node is clear.
     fn exit(&mut self, node: u32, attempt: AttemptId, code: u8) {
         let steps = vec![self.result(StepId::Batch, code)];
-        self.progress(node, attempt, Progress { steps, trouble: None, stopped: true }, None);
+        self.progress(node, attempt, Progress { steps, stopped: true, ..Progress::default() }, None);
     }
 
     fn stopped(&mut self, node: u32, attempt: AttemptId) {

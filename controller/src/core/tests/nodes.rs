@@ -226,3 +226,47 @@ fn observing_only_drains_and_evicts_nothing() {
     assert_eq!((cluster.shows(job).as_str(), cluster.node(1).reason()), ("RUNNING 0 node[1-2]", None));
     assert_eq!(cluster.node(1).lost_ports().count(), 1);
 }
+
+#[test]
+fn a_controller_that_stood_still_listens_before_it_gives_a_node_up() {
+    let mut cluster = Cluster::new();
+    let job = cluster.submit(spec(1));
+    cluster.silence(1);
+    cluster.now = cluster.now + Duration::from_secs(60);
+    cluster.wait(2);
+    cluster.connect(1, "boot", &[cluster.attempt(job)]);
+    cluster.wait(60);
+    assert_eq!(cluster.shows(job), "RUNNING 0 node1");
+}
+
+#[test]
+fn a_job_that_was_done_before_a_reboot_is_not_run_again() {
+    let mut cluster = Cluster::new();
+    let job = cluster.submit(spec(1));
+    cluster.restart(100);
+    cluster.connect(1, "next boot", &[cluster.attempt(job)]);
+    cluster.exit(1, cluster.attempt(job), 0);
+    assert_eq!(cluster.shows(job), "COMPLETED 0 node1");
+}
+
+#[test]
+fn a_fault_that_was_accepted_excuses_no_later_failure() {
+    let mut cluster = Cluster::new();
+    let job = cluster.submit(spec(2));
+    cluster.ports(2, ib(Down));
+    cluster.edit_node(2, NodeEdit::ForceResume);
+    cluster.wait(31);
+    cluster.exit(1, cluster.attempt(job), 1);
+    cluster.stopped(2, cluster.attempt(job));
+    assert_eq!(cluster.shows(job), "FAILED 0 node[1-2]");
+}
+
+#[test]
+fn a_node_that_was_set_down_is_told_again_to_stop_a_job_that_goes_on_without_it() {
+    let mut cluster = Cluster::new();
+    let job = cluster.submit(JobSpec { no_kill: true, ..spec(2) });
+    cluster.edit_node(2, NodeEdit::Down("fire".into()));
+    cluster.take_orders(2);
+    cluster.connect(2, "boot", &[cluster.attempt(job)]);
+    assert!(matches!(cluster.take_orders(2).last(), Some(Action::Tell(Command::Stop(_)))));
+}
