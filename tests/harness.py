@@ -55,8 +55,13 @@ class Cluster:
         # Files rather than pipes, so that a leaked descriptor cannot hang the suite.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             done = subprocess.run(
-                shlex.split(command) + list(args), input=stdin.encode(), stdout=out, stderr=err,
-                cwd=self.dir, env={**self.env, **(env or {})}, timeout=timeout,
+                shlex.split(command) + list(args),
+                input=stdin.encode(),
+                stdout=out,
+                stderr=err,
+                cwd=self.dir,
+                env={**self.env, **(env or {})},
+                timeout=timeout,
             )
             out.seek(0)
             err.seek(0)
@@ -85,8 +90,12 @@ class Cluster:
         """Starts a command in the background; its output goes to the file `spawned.log`."""
         with open(self.dir / "spawned.log", "ab") as log:
             child = subprocess.Popen(
-                shlex.split(command) + list(args), stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                cwd=self.dir, env=self.env,
+                shlex.split(command) + list(args),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.dir,
+                env=self.env,
             )
         self._children.append(child)
         return child
@@ -215,7 +224,7 @@ class Cluster:
     def parse_record(text):
         parts = re.split(r"(?:^|\s)([A-Z][\w/:]*)=", text)
         record = {}
-        for key, value in zip(parts[1::2], parts[2::2]):
+        for key, value in zip(parts[1::2], parts[2::2], strict=True):
             record.setdefault(key, value.strip())
         return record
 

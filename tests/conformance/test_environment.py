@@ -8,28 +8,55 @@ def test_batch_identity(c):
     job = c.submit("-J ident -w node3", "env")
     c.has(
         c.parse_env(c.output(job)),
-        SLURM_JOB_ID=job, SLURM_JOBID=job, SLURM_JOB_NAME="ident", SLURM_JOB_PARTITION="main",
-        SLURM_CLUSTER_NAME="local", SLURM_JOB_USER=c.user, SLURM_JOB_UID=str(os.getuid()),
-        SLURM_SUBMIT_DIR=str(c.dir), SLURM_SUBMIT_HOST=socket.gethostname(), SLURMD_NODENAME="node3",
-        SLURM_PROCID="0", SLURM_LOCALID="0", SLURM_NODEID="0",
+        SLURM_JOB_ID=job,
+        SLURM_JOBID=job,
+        SLURM_JOB_NAME="ident",
+        SLURM_JOB_PARTITION="main",
+        SLURM_CLUSTER_NAME="local",
+        SLURM_JOB_USER=c.user,
+        SLURM_JOB_UID=str(os.getuid()),
+        SLURM_SUBMIT_DIR=str(c.dir),
+        SLURM_SUBMIT_HOST=socket.gethostname(),
+        SLURMD_NODENAME="node3",
+        SLURM_PROCID="0",
+        SLURM_LOCALID="0",
+        SLURM_NODEID="0",
     )
 
 
 def test_batch_defaults_and_what_stays_unset(c):
     c.has(
         c.batch_env(),
-        SLURM_JOB_NUM_NODES="1", SLURM_CPUS_ON_NODE="1", SLURM_JOB_CPUS_PER_NODE="1", SLURM_TASKS_PER_NODE="1",
-        SLURM_NTASKS=None, SLURM_CPUS_PER_TASK=None, SLURM_ARRAY_JOB_ID=None, SLURM_ARRAY_TASK_ID=None,
-        SLURM_STEP_ID=None, SLURM_RESTART_COUNT=None, SLURM_JOB_GPUS=None, CUDA_VISIBLE_DEVICES=None,
+        SLURM_JOB_NUM_NODES="1",
+        SLURM_CPUS_ON_NODE="1",
+        SLURM_JOB_CPUS_PER_NODE="1",
+        SLURM_TASKS_PER_NODE="1",
+        SLURM_NTASKS=None,
+        SLURM_CPUS_PER_TASK=None,
+        SLURM_ARRAY_JOB_ID=None,
+        SLURM_ARRAY_TASK_ID=None,
+        SLURM_STEP_ID=None,
+        SLURM_RESTART_COUNT=None,
+        SLURM_JOB_GPUS=None,
+        CUDA_VISIBLE_DEVICES=None,
     )
 
 
 def test_batch_on_several_nodes(c):
     c.has(
         c.batch_env("-w node[2-4] -N3 -n6 --ntasks-per-node=2 -c2"),
-        SLURM_JOB_NODELIST="node[2-4]", SLURM_NODELIST="node[2-4]", SLURM_JOB_NUM_NODES="3", SLURM_NNODES="3",
-        SLURM_NTASKS="6", SLURM_NPROCS="6", SLURM_NTASKS_PER_NODE="2", SLURM_CPUS_PER_TASK="2",
-        SLURM_TASKS_PER_NODE="2(x3)", SLURM_JOB_CPUS_PER_NODE="4(x3)", SLURM_CPUS_ON_NODE="4", SLURMD_NODENAME="node2",
+        SLURM_JOB_NODELIST="node[2-4]",
+        SLURM_NODELIST="node[2-4]",
+        SLURM_JOB_NUM_NODES="3",
+        SLURM_NNODES="3",
+        SLURM_NTASKS="6",
+        SLURM_NPROCS="6",
+        SLURM_NTASKS_PER_NODE="2",
+        SLURM_CPUS_PER_TASK="2",
+        SLURM_TASKS_PER_NODE="2(x3)",
+        SLURM_JOB_CPUS_PER_NODE="4(x3)",
+        SLURM_CPUS_ON_NODE="4",
+        SLURMD_NODENAME="node2",
     )
 
 
@@ -50,7 +77,10 @@ def test_a_job_submitted_by_a_job_has_its_own_identity(c):
 
 
 def test_task_ranks(c):
-    lines = c.lines("srun -w node[1-2] -N2 --ntasks-per-node=2 sh -c", "echo $SLURM_PROCID $SLURM_NODEID $SLURM_LOCALID $SLURM_GTIDS $SLURMD_NODENAME")
+    lines = c.lines(
+        "srun -w node[1-2] -N2 --ntasks-per-node=2 sh -c",
+        "echo $SLURM_PROCID $SLURM_NODEID $SLURM_LOCALID $SLURM_GTIDS $SLURMD_NODENAME",
+    )
     assert sorted(lines) == ["0 0 0 0,1 node1", "1 0 1 0,1 node1", "2 1 0 2,3 node2", "3 1 1 2,3 node2"]
 
 
@@ -58,17 +88,31 @@ def test_step_variables_describe_the_step_not_the_job(c):
     job = c.submit("-w node[1-2] -N2 -n4 --ntasks-per-node=2", "srun true; srun -N1 -n1 -w node2 env")
     c.has(
         c.parse_env(c.output(job)),
-        SLURM_JOB_ID=job, SLURM_STEP_ID="1", SLURM_STEPID="1", SLURM_STEP_NODELIST="node2", SLURM_STEP_NUM_NODES="1",
-        SLURM_STEP_NUM_TASKS="1", SLURM_STEP_TASKS_PER_NODE="1", SLURM_NTASKS="1", SLURM_JOB_NODELIST="node[1-2]",
-        SLURM_NODEID="0", SLURM_PROCID="0", SLURMD_NODENAME="node2",
+        SLURM_JOB_ID=job,
+        SLURM_STEP_ID="1",
+        SLURM_STEPID="1",
+        SLURM_STEP_NODELIST="node2",
+        SLURM_STEP_NUM_NODES="1",
+        SLURM_STEP_NUM_TASKS="1",
+        SLURM_STEP_TASKS_PER_NODE="1",
+        SLURM_NTASKS="1",
+        SLURM_JOB_NODELIST="node[1-2]",
+        SLURM_NODEID="0",
+        SLURM_PROCID="0",
+        SLURMD_NODENAME="node2",
     )
 
 
 def test_standalone_srun(c):
     c.has(
         c.parse_env(c.out("srun -c2 -w node4 env", env={"PASSED": "along"})),
-        SLURM_JOB_NAME="env", SLURM_STEP_ID="0", SLURM_NTASKS="1", SLURM_CPUS_PER_TASK="2",
-        SLURM_JOB_NODELIST="node4", SLURM_SUBMIT_DIR=str(c.dir), PASSED="along",
+        SLURM_JOB_NAME="env",
+        SLURM_STEP_ID="0",
+        SLURM_NTASKS="1",
+        SLURM_CPUS_PER_TASK="2",
+        SLURM_JOB_NODELIST="node4",
+        SLURM_SUBMIT_DIR=str(c.dir),
+        PASSED="along",
     )
 
 
@@ -78,6 +122,8 @@ def test_gpu_variables_in_a_batch_script(c):
 
 def test_a_step_sees_only_the_gpus_it_asks_for(c):
     show = "sh -c 'echo [$CUDA_VISIBLE_DEVICES]'"
-    every, one, none = c.batch("--gres=gpu:2", f"srun {show}; srun --gres=gpu:1 {show}; srun --gres=none {show}").split()
+    every, one, none = c.batch(
+        "--gres=gpu:2", f"srun {show}; srun --gres=gpu:1 {show}; srun --gres=none {show}"
+    ).split()
     assert (every, none) == ("[0,1]", "[]")
     assert one in ("[0]", "[1]")

@@ -30,10 +30,17 @@ def test_column_widths(c):
 
 def test_steps_have_their_own_rows(c):
     job = c.finished("-J whole -n2 -N1", "srun true; srun -n1 -J second sh -c 'exit 3'; true")
-    c.wait_acct(job, "JobID,JobName,NTasks,State,ExitCode", [
-        f"{job}|whole||COMPLETED|0:0", f"{job}.batch|batch|1|COMPLETED|0:0",
-        f"{job}.0|true|2|COMPLETED|0:0", f"{job}.1|second|1|FAILED|3:0",
-    ], options="")
+    c.wait_acct(
+        job,
+        "JobID,JobName,NTasks,State,ExitCode",
+        [
+            f"{job}|whole||COMPLETED|0:0",
+            f"{job}.batch|batch|1|COMPLETED|0:0",
+            f"{job}.0|true|2|COMPLETED|0:0",
+            f"{job}.1|second|1|FAILED|3:0",
+        ],
+        options="",
+    )
     assert c.acct(job, "JobID,DerivedExitCode", "--allocations") == [f"{job}|3:0"]
 
 
@@ -57,7 +64,11 @@ def test_unfinished_jobs(c):
 
 def test_resources(c):
     job = c.finished("-w node[1-2] --ntasks-per-node=2 --mem=1G --gres=gpu:1 -t 90")
-    c.wait_acct(job, "State,User,Cluster,NNodes,NCPUS,NodeList,Timelimit,TimelimitRaw,WorkDir", [f"COMPLETED|{c.user}|local|2|4|node[1-2]|01:30:00|90|{c.dir}"])
+    c.wait_acct(
+        job,
+        "State,User,Cluster,NNodes,NCPUS,NodeList,Timelimit,TimelimitRaw,WorkDir",
+        [f"COMPLETED|{c.user}|local|2|4|node[1-2]|01:30:00|90|{c.dir}"],
+    )
     c.has(c.parse_tres(c.acct(job, "AllocTRES")[0]), cpu="4", mem="2G", node="2", **{"gres/gpu": "2"})
 
 

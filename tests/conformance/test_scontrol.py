@@ -12,9 +12,23 @@ def test_show_pending_job(c):
     assert first == f"JobId={job} JobName=shown"
     assert second.startswith(f"   UserId={c.user}({os.getuid()}) GroupId=")
     c.has(
-        c.job(job), JobState="PENDING", Reason="JobHeldUser", Priority="0", Dependency="(null)", Partition="main",
-        RunTime="00:00:00", TimeLimit="00:10:00", StartTime="Unknown", EndTime="Unknown", BatchFlag="1", Restarts="0",
-        Command=f"{c.dir}/job.sh", WorkDir=str(c.dir), StdIn="/dev/null", StdOut=f"{c.dir}/out.txt", StdErr=f"{c.dir}/err.txt",
+        c.job(job),
+        JobState="PENDING",
+        Reason="JobHeldUser",
+        Priority="0",
+        Dependency="(null)",
+        Partition="main",
+        RunTime="00:00:00",
+        TimeLimit="00:10:00",
+        StartTime="Unknown",
+        EndTime="Unknown",
+        BatchFlag="1",
+        Restarts="0",
+        Command=f"{c.dir}/job.sh",
+        WorkDir=str(c.dir),
+        StdIn="/dev/null",
+        StdOut=f"{c.dir}/out.txt",
+        StdErr=f"{c.dir}/err.txt",
     )
 
 
@@ -22,8 +36,17 @@ def test_show_running_job(c):
     job = c.running("-w node[2-3] -n4 --ntasks-per-node=2 --mem=1G")
     record = c.job(job)
     c.has(
-        record, JobState="RUNNING", Reason="None", NodeList="node[2-3]", ReqNodeList="node[2-3]", BatchHost="node2",
-        NumNodes="2", NumCPUs="4", NumTasks="4", TimeLimit="UNLIMITED", StdOut=f"{c.dir}/slurm-{job}.out",
+        record,
+        JobState="RUNNING",
+        Reason="None",
+        NodeList="node[2-3]",
+        ReqNodeList="node[2-3]",
+        BatchHost="node2",
+        NumNodes="2",
+        NumCPUs="4",
+        NumTasks="4",
+        TimeLimit="UNLIMITED",
+        StdOut=f"{c.dir}/slurm-{job}.out",
     )
     # Newer releases split TRES into ReqTRES and AllocTRES.
     c.has(c.parse_tres(record.get("AllocTRES") or record["TRES"]), cpu="4", mem="2G", node="2")
@@ -52,7 +75,17 @@ def test_unknown_things_exit_1(c):
 
 
 def test_show_node(c):
-    c.has(c.node("node2"), NodeName="node2", State="IDLE", CPUTot="4", CPUAlloc="0", RealMemory="8192", AllocMem="0", Gres="gpu:2", Partitions="main")
+    c.has(
+        c.node("node2"),
+        NodeName="node2",
+        State="IDLE",
+        CPUTot="4",
+        CPUAlloc="0",
+        RealMemory="8192",
+        AllocMem="0",
+        Gres="gpu:2",
+        Partitions="main",
+    )
     c.running("-w node2 -c3 --mem=2G --gres=gpu:1")
     node = c.node("node2")
     c.has(node, State="MIXED", CPUAlloc="3", AllocMem="2048")
@@ -62,12 +95,27 @@ def test_show_node(c):
 
 def test_show_partition(c):
     (record,) = c.show("partition main")
-    c.has(record, PartitionName="main", Default="YES", State="UP", Nodes="node[1-4]", MaxTime="UNLIMITED", DefaultTime="NONE", TotalCPUs="16", TotalNodes="4")
+    c.has(
+        record,
+        PartitionName="main",
+        Default="YES",
+        State="UP",
+        Nodes="node[1-4]",
+        MaxTime="UNLIMITED",
+        DefaultTime="NONE",
+        TotalCPUs="16",
+        TotalNodes="4",
+    )
 
 
 def test_show_hostnames(c):
-    assert c.lines("scontrol show hostnames gpu[08-11],login,r[1-2]n[1,3]") == "gpu08 gpu09 gpu10 gpu11 login r1n1 r1n3 r2n1 r2n3".split()
-    assert c.lines("scontrol show hostname", env={"SLURM_JOB_NODELIST": "node[2-3]", "SLURM_NODELIST": "node[2-3]"}) == ["node2", "node3"]
+    assert (
+        c.lines("scontrol show hostnames gpu[08-11],login,r[1-2]n[1,3]")
+        == "gpu08 gpu09 gpu10 gpu11 login r1n1 r1n3 r2n1 r2n3".split()
+    )
+    assert c.lines(
+        "scontrol show hostname", env={"SLURM_JOB_NODELIST": "node[2-3]", "SLURM_NODELIST": "node[2-3]"}
+    ) == ["node2", "node3"]
 
 
 def test_show_hostlist(c):

@@ -13,7 +13,10 @@ def test_empty_queue(c):
 
 def test_default_line_of_a_pending_job(c):
     job = c.held("-J a-rather-long-name -N2")
-    assert c.lines("squeue") == [HEADER, f"{job:>18}      main a-rather {c.user:>8.8} PD       0:00      2 (JobHeldUser)"]
+    assert c.lines("squeue") == [
+        HEADER,
+        f"{job:>18}      main a-rather {c.user:>8.8} PD       0:00      2 (JobHeldUser)",
+    ]
 
 
 def test_default_line_of_a_running_job(c):
@@ -49,7 +52,8 @@ def test_widths_pad_justify_and_cut(c):
 def test_named_fields_are_twenty_wide(c):
     job = c.held("-J named -n3")
     assert c.lines("squeue -O JobID,name,STATE,NumTasks") == [
-        "".join(f"{word:20}" for word in row) for row in (("JOBID", "NAME", "STATE", "TASKS"), (job, "named", "PENDING", "3"))
+        "".join(f"{word:20}" for word in row)
+        for row in (("JOBID", "NAME", "STATE", "TASKS"), (job, "named", "PENDING", "3"))
     ]
 
 
@@ -90,8 +94,11 @@ def test_filter_by_user_and_partition(c):
 def test_filter_by_state_and_node(c):
     waiting, busy = c.held(), c.running("-w node3")
     for option, expected in {
-        "-t PD": [waiting], "-t running": [busy], "--states=R,PENDING -S i": [waiting, busy],
-        "-w node[3-4]": [busy], "-w node1": [],
+        "-t PD": [waiting],
+        "-t running": [busy],
+        "--states=R,PENDING -S i": [waiting, busy],
+        "-w node[3-4]": [busy],
+        "-w node1": [],
     }.items():
         assert c.lines(f"squeue -h -o %i {option}") == expected, option
 
@@ -126,7 +133,10 @@ def test_first_in_line_waits_for_resources_and_the_next_for_priority(c):
 def test_steps(c):
     job = c.running("-w node2", f"srun -J inner {c.SLEEP}")
     assert c.table("squeue -s")[0] == "STEPID NAME PARTITION USER TIME NODELIST".split()
-    c.becomes(lambda: sorted(c.lines(f"squeue -s -h -j {job} -o %i|%j|%N")), [f"{job}.0|inner|node2", f"{job}.batch|batch|node2"])
+    c.becomes(
+        lambda: sorted(c.lines(f"squeue -s -h -j {job} -o %i|%j|%N")),
+        [f"{job}.0|inner|node2", f"{job}.batch|batch|node2"],
+    )
 
 
 def test_one_unknown_id_is_an_error_but_not_in_a_list(c):

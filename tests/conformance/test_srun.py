@@ -65,8 +65,16 @@ def test_large_streams_arrive_whole(c):
 
 
 def test_output_file_per_task(c):
-    assert c.out("srun -w node[1-2] -n2 -o out-%t -e err-%n.%s sh -c", "echo o$SLURM_PROCID; echo e$SLURM_PROCID >&2") == ""
-    assert {name: c.read(name) for name in c.files()} == {"out-0": "o0\n", "out-1": "o1\n", "err-0.0": "e0\n", "err-1.0": "e1\n"}
+    assert (
+        c.out("srun -w node[1-2] -n2 -o out-%t -e err-%n.%s sh -c", "echo o$SLURM_PROCID; echo e$SLURM_PROCID >&2")
+        == ""
+    )
+    assert {name: c.read(name) for name in c.files()} == {
+        "out-0": "o0\n",
+        "out-1": "o1\n",
+        "err-0.0": "e0\n",
+        "err-1.0": "e1\n",
+    }
 
 
 def test_one_output_file_for_all_tasks(c):

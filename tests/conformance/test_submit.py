@@ -25,8 +25,12 @@ def test_parsable_prints_increasing_bare_ids(c):
 
 def test_directive_spellings(c):
     text = script(
-        "#SBATCH --job-name=spelt", "#SBATCH --time 7", "#SBATCH -c2", "#SBATCH -n 3",
-        "#SBATCH\t--mem=300M   --partition=main", "true",
+        "#SBATCH --job-name=spelt",
+        "#SBATCH --time 7",
+        "#SBATCH -c2",
+        "#SBATCH -n 3",
+        "#SBATCH\t--mem=300M   --partition=main",
+        "true",
     )
     job = c.sbatch("-H", c.write("job.sh", text))
     c.has(c.job(job), JobName="spelt", TimeLimit="00:07:00", NumTasks="3", MinMemoryNode="300M", **{"CPUs/Task": "2"})
@@ -38,12 +42,21 @@ def test_directives_survive_comments_and_stop_at_the_first_command(c):
 
 
 def test_lookalike_directives_are_comments(c):
-    text = script("#SBATCH -J real", "##SBATCH -J doubled", "# SBATCH -J spaced", "#sbatch -J lower", "  #SBATCH -J indented", "true")
+    text = script(
+        "#SBATCH -J real",
+        "##SBATCH -J doubled",
+        "# SBATCH -J spaced",
+        "#sbatch -J lower",
+        "  #SBATCH -J indented",
+        "true",
+    )
     assert c.queue(c.sbatch("-H", stdin=text), "%j") == "real"
 
 
 def test_directive_quotes_and_trailing_comments(c):
-    text = script('#SBATCH --job-name="two words"  # why not', "#SBATCH --comment='issue #12'", "#SBATCH -t 4 # -t 9", "true")
+    text = script(
+        '#SBATCH --job-name="two words"  # why not', "#SBATCH --comment='issue #12'", "#SBATCH -t 4 # -t 9", "true"
+    )
     assert c.queue(c.sbatch("-H", stdin=text), "%j|%k|%l") == "two words|issue #12|4:00"
 
 
@@ -103,9 +116,17 @@ def test_wait_returns_the_exit_code_of_the_job(c):
 
 def test_time_spellings(c):
     expected = {
-        "90": "01:30:00", "5:00": "00:05:00", "2:03:00": "02:03:00", "1-2": "1-02:00:00",
-        "1-2:30": "1-02:30:00", "2-03:04:00": "2-03:04:00", "48:00:00": "2-00:00:00",
-        "0:01": "00:01:00", "00:10:30": "00:11:00", "0": "UNLIMITED", "UNLIMITED": "UNLIMITED",
+        "90": "01:30:00",
+        "5:00": "00:05:00",
+        "2:03:00": "02:03:00",
+        "1-2": "1-02:00:00",
+        "1-2:30": "1-02:30:00",
+        "2-03:04:00": "2-03:04:00",
+        "48:00:00": "2-00:00:00",
+        "0:01": "00:01:00",
+        "00:10:30": "00:11:00",
+        "0": "UNLIMITED",
+        "UNLIMITED": "UNLIMITED",
     }
     assert {text: c.job(c.held(f"--time={text}"))["TimeLimit"] for text in expected} == expected
 
@@ -128,14 +149,19 @@ def test_separate_input_output_and_error_files(c):
 def test_filename_patterns(c):
     job = c.finished("-J pat -w node2 -o %x-%j-%u-%N.out -e %9j-100%%.err")
     # %N is the short host name in 22.05 and the node name in newer releases.
-    assert c.files("*.out") in [[f"pat-{job}-{c.user}-{name}.out"] for name in ("node2", socket.gethostname().split(".")[0])]
+    assert c.files("*.out") in [
+        [f"pat-{job}-{c.user}-{name}.out"] for name in ("node2", socket.gethostname().split(".")[0])
+    ]
     assert c.files("*.err") == [f"{int(job):09}-100%.err"]
 
 
 def test_open_mode(c):
     for name in ("default", "append", "truncate"):
         c.write(name, "older text\n")
-    jobs = [c.submit(options, "echo new") for options in ("-o default", "-o append --open-mode=append", "-o truncate --open-mode=truncate")]
+    jobs = [
+        c.submit(options, "echo new")
+        for options in ("-o default", "-o append --open-mode=append", "-o truncate --open-mode=truncate")
+    ]
     for job in jobs:
         c.wait_state(job, "COMPLETED")
     assert [c.read(name) for name in ("default", "append", "truncate")] == ["new\n", "older text\nnew\n", "new\n"]
@@ -156,8 +182,11 @@ def test_chdir_moves_the_job_and_its_output(c):
 
 def test_export_modes(c):
     expected = {
-        "": "a b -", "--export=NONE": "- - -", "--export=AA": "a - -",
-        "--export=CC=c": "- - c", "--export=ALL,CC=c": "a b c",
+        "": "a b -",
+        "--export=NONE": "- - -",
+        "--export=AA": "a - -",
+        "--export=CC=c": "- - c",
+        "--export=ALL,CC=c": "a b c",
     }
     c.env.pop("CC", None)
     wrap = "echo ${AA:--} ${BB:--} ${CC:--} $SLURM_JOB_ID"
@@ -195,6 +224,8 @@ def test_malformed_options_exit_255(c):
 def test_time_limit_ends_the_job(c):
     job = c.running("-t 1")
     c.wait_state(job, "TIMEOUT", timeout=150)
-    assert re.search(rf"\*\*\* JOB {job} ON node\d CANCELLED AT \S+ DUE TO TIME LIMIT \*\*\*", c.read(f"slurm-{job}.out"))
+    assert re.search(
+        rf"\*\*\* JOB {job} ON node\d CANCELLED AT \S+ DUE TO TIME LIMIT \*\*\*", c.read(f"slurm-{job}.out")
+    )
     c.wait_acct(job, "State", ["TIMEOUT"])
     assert int(c.acct(job, "ElapsedRaw")[0]) >= 60

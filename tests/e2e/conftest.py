@@ -28,7 +28,10 @@ class Local(Cluster):
         self.sysfs.mkdir()
         self.drover = required("DROVER")
         self.env = {name: value for name, value in self.env.items() if not name.startswith("DROVER_")}
-        self.env.update(PATH=f"{self.home}/bin:{Path(self.drover).parent}:{self.env['PATH']}", DROVER_SOCKET=f"{self.home}/controller/gateway.sock")
+        self.env.update(
+            PATH=f"{self.home}/bin:{Path(self.drover).parent}:{self.env['PATH']}",
+            DROVER_SOCKET=f"{self.home}/controller/gateway.sock",
+        )
 
     def up(self, *options, config=None):
         if config is not None:
@@ -70,7 +73,12 @@ class Local(Cluster):
     def port(self, node, state="4: ACTIVE", physical="5: LinkUp", device="mlx5_0", number=1, layer="InfiniBand"):
         folder = self.sysfs / node / "class/infiniband" / device / "ports" / str(number)
         folder.mkdir(parents=True, exist_ok=True)
-        for name, text in {"link_layer": layer, "rate": "100 Gb/sec (4X EDR)", "phys_state": physical, "state": state}.items():
+        for name, text in {
+            "link_layer": layer,
+            "rate": "100 Gb/sec (4X EDR)",
+            "phys_state": physical,
+            "state": state,
+        }.items():
             (folder / ".new").write_text(text + "\n")
             (folder / ".new").rename(folder / name)
 

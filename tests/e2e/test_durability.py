@@ -54,7 +54,12 @@ def test_jobs_that_run_across_a_restart_end_with_their_true_status(local, databa
     c.wait_empty()
     c.kill("controller")
     c.up()
-    for job, code in {ends_meanwhile: "3:0", waits_for_a_step: "4:0", outlasts: "0:10", str(int(outlasts) + 1): "5:0"}.items():
+    for job, code in {
+        ends_meanwhile: "3:0",
+        waits_for_a_step: "4:0",
+        outlasts: "0:10",
+        str(int(outlasts) + 1): "5:0",
+    }.items():
         assert c.attempts(job, "State,ExitCode") == [f"FAILED|{code}"]
         c.has(c.job(job), JobState="FAILED", ExitCode=code)
 
@@ -67,7 +72,11 @@ def test_a_sync_comes_between_each_submission_and_its_reply(local):
     c = local.up("--nodes", "1")
     command = Path(f"/proc/{c.pid('controller')}/cmdline").read_text().split("\0")[1:-1]
     c.kill("controller")
-    tracer = c.spawn("strace -f -y -xx -s 65536 -o trace -e trace=fsync,fdatasync,read,recvfrom,write,writev,sendto", c.drover, *command)
+    tracer = c.spawn(
+        "strace -f -y -xx -s 65536 -o trace -e trace=fsync,fdatasync,read,recvfrom,write,writev,sendto",
+        c.drover,
+        *command,
+    )
     jobs = {c.held(f"-J marker-{number:02}"): f"marker-{number:02}" for number in range(20)}
     c.kill("controller", signal.SIGTERM)
     c.reap(tracer)
@@ -149,7 +158,10 @@ def test_a_job_that_ends_while_the_controller_is_away_is_not_run_again_after_a_s
 
 
 def test_an_srun_that_dies_while_the_controller_is_away_is_wound_up(c):
-    children = [c.spawn("srun sh -c", f"echo $$ > pid-{code}; until [ -e gate-{code} ]; do sleep 0.1; done; exit {code}") for code in (8, 9)]
+    children = [
+        c.spawn("srun sh -c", f"echo $$ > pid-{code}; until [ -e gate-{code} ]; do sleep 0.1; done; exit {code}")
+        for code in (8, 9)
+    ]
     finishes, hangs = c.pid_in("pid-8"), c.pid_in("pid-9")
     c.kill("controller")
     c.write("gate-8", "")
@@ -157,5 +169,7 @@ def test_an_srun_that_dies_while_the_controller_is_away_is_wound_up(c):
     for child in children:
         child.kill()
     c.up()
-    c.becomes(lambda: sorted(c.lines("sacct -X -n -P -o State,ExitCode")), [f"CANCELLED by {os.getuid()}|0:15", "FAILED|8:0"])
+    c.becomes(
+        lambda: sorted(c.lines("sacct -X -n -P -o State,ExitCode")), [f"CANCELLED by {os.getuid()}|0:15", "FAILED|8:0"]
+    )
     assert not c.alive(hangs)

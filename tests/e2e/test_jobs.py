@@ -19,7 +19,10 @@ def test_a_process_that_daemonises_ends_with_its_job(c):
 
 def test_a_job_that_ignores_sigterm_is_killed_and_both_attempts_keep_their_output(local):
     c = local.up(config="kill_wait = '1s'")
-    job = c.submit("", f'trap "" TERM; echo attempt ${{SLURM_RESTART_COUNT:-0}}; [ -n "$SLURM_RESTART_COUNT" ] || {{ {DAEMONISE}; sleep 600; }}')
+    job = c.submit(
+        "",
+        f'trap "" TERM; echo attempt ${{SLURM_RESTART_COUNT:-0}}; [ -n "$SLURM_RESTART_COUNT" ] || {{ {DAEMONISE}; sleep 600; }}',
+    )
     daemon = c.pid_in("daemon")
     c.out(f"scontrol requeue {job}")
     first, notice, second = c.output(job).splitlines()
@@ -62,8 +65,14 @@ def test_a_killed_srun_takes_its_step_or_job_with_it(c):
 
 
 def test_an_srun_that_fails_before_its_launch_frees_its_step(c):
-    text = c.batch("", "for bad in '-i absent' '-i /' '-o /dev/null/x'; do srun $bad cat; done; srun --immediate=5 echo next")
-    assert [line.split(": ")[2] for line in text.splitlines() if "error" in line] == [f"cannot read {c.dir}/absent", "cannot read /", "cannot open /dev/null/x"]
+    text = c.batch(
+        "", "for bad in '-i absent' '-i /' '-o /dev/null/x'; do srun $bad cat; done; srun --immediate=5 echo next"
+    )
+    assert [line.split(": ")[2] for line in text.splitlines() if "error" in line] == [
+        f"cannot read {c.dir}/absent",
+        "cannot read /",
+        "cannot open /dev/null/x",
+    ]
     assert text.endswith("next\n")
 
 
@@ -74,7 +83,9 @@ def test_a_job_cannot_reach_the_daemons_own_streams(c):
 
 
 def test_srun_passes_signals_on_and_needs_two_interrupts(c):
-    child = c.spawn("srun -N2 sh -c", "trap 'echo got $SLURM_PROCID' USR1; touch ready-$SLURM_PROCID; while :; do sleep 0.1; done")
+    child = c.spawn(
+        "srun -N2 sh -c", "trap 'echo got $SLURM_PROCID' USR1; touch ready-$SLURM_PROCID; while :; do sleep 0.1; done"
+    )
     c.becomes(lambda: len(c.files("ready-*")), 2)
     child.send_signal(signal.SIGINT)
     c.until(lambda: "one more within 1 sec" in c.read("spawned.log"))
@@ -134,8 +145,13 @@ def test_an_empty_filter_cancels_nothing(c):
 
 def test_jobs_get_locked_memory_and_nothing_else_of_whoever_started_the_cluster(local):
     hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
-    local.out("bash -c", f"ulimit -S -l 0; trap '' INT HUP; exec 9< /dev/null; PRIVATE=1 drover local up --dir {local.home}")
-    shown = local.lines("srun sh -c", "ulimit -l; echo ${PRIVATE:-unset} ${DROVER_TOKEN:-unset}; ls /proc/$$/fd; exec grep -E 'Sig(Ign|Blk)' /proc/self/status")
+    local.out(
+        "bash -c", f"ulimit -S -l 0; trap '' INT HUP; exec 9< /dev/null; PRIVATE=1 drover local up --dir {local.home}"
+    )
+    shown = local.lines(
+        "srun sh -c",
+        "ulimit -l; echo ${PRIVATE:-unset} ${DROVER_TOKEN:-unset}; ls /proc/$$/fd; exec grep -E 'Sig(Ign|Blk)' /proc/self/status",
+    )
     assert shown[0] in ("unlimited", str(hard // 1024))
     assert shown[1:5] == ["unset unset", "0", "1", "2"]
     assert [int(line.split()[1], 16) & 0x7FFFFFFF for line in shown[5:]] == [0, 0]
@@ -145,7 +161,9 @@ def test_two_ranks_measure_ucx_latency(c):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    client = f"until ucx_perftest 127.0.0.1 -p {port} -t tag_lat -s 8 -n 200 -w 20 -f -v > latency.csv; do sleep 0.1; done"
+    client = (
+        f"until ucx_perftest 127.0.0.1 -p {port} -t tag_lat -s 8 -n 200 -w 20 -f -v > latency.csv; do sleep 0.1; done"
+    )
     c.write("rank.sh", f'if [ "$SLURM_PROCID" = 0 ]; then ucx_perftest -p {port}; else {client}; fi')
     c.finished("-N2", "srun -K sh rank.sh", env={"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"})
     assert any(line.strip().startswith("200,") for line in c.read("latency.csv").splitlines())

@@ -21,7 +21,9 @@ def test_the_readmes_example_prints_a_line_from_each_rank_on_four_nodes(local):
 def test_run_passes_on_options_streams_and_status_and_leaves_nothing(local):
     scratch = local.dir / "scratch"
     scratch.mkdir()
-    script = local.write("job.sh", "#!/bin/sh\necho $SLURM_NNODES; echo oops >&2; setsid sleep 600 & echo $! > pid; exit 7\n")
+    script = local.write(
+        "job.sh", "#!/bin/sh\necho $SLURM_NNODES; echo oops >&2; setsid sleep 600 & echo $! > pid; exit 7\n"
+    )
     result = local.run(f"drover local run {script} -N3 -e errors", env={"TMPDIR": str(scratch)})
     assert (result.rc, result.out, result.err) == (7, "3\n", "oops\n")
     assert not local.alive(local.pid_in("pid")) and list(scratch.iterdir()) == []
@@ -29,7 +31,9 @@ def test_run_passes_on_options_streams_and_status_and_leaves_nothing(local):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGHUP, signal.SIGTERM])
 def test_an_interrupted_run_stops_its_job(local, how):
-    child = local.spawn("env --default-signal drover local run", local.write("job.sh", "#!/bin/sh\necho $$ > pid; exec sleep 600\n"))
+    child = local.spawn(
+        "env --default-signal drover local run", local.write("job.sh", "#!/bin/sh\necho $$ > pid; exec sleep 600\n")
+    )
     pid = local.pid_in("pid")
     child.send_signal(how)
     assert local.reap(child) == 128 + how and not local.alive(pid)
@@ -48,7 +52,9 @@ def test_up_again_starts_only_what_is_missing_and_remembers_its_options(local):
 def test_the_env_file_works_from_an_awkward_long_path(local):
     local.home = local.home / ("it's a $very long name " * 5)
     local.up("--nodes", "1")
-    shell = local.run("env -i PATH=/usr/bin:/bin sh -c", '. "$0/env"; sbatch -W -o out --wrap "srun echo hi"', str(local.home))
+    shell = local.run(
+        "env -i PATH=/usr/bin:/bin sh -c", '. "$0/env"; sbatch -W -o out --wrap "srun echo hi"', str(local.home)
+    )
     assert (shell.rc, local.read("out")) == (0, "hi\n")
 
 
@@ -65,8 +71,12 @@ def test_down_stops_everything_and_keeps_the_queue(c):
 
 def test_a_broken_configuration_names_its_line_and_starts_nothing(local):
     local.write("drover.toml", "[health]\nquiet_periode = '5m'\n")
-    local.refused(f"drover local up --dir {local.home} --config drover.toml", "drover.toml: line 2: unknown key 'quiet_periode'")
-    local.refused(f"drover controller --state-dir {local.home} --config drover.toml", "the nearest known key is 'quiet_period'")
+    local.refused(
+        f"drover local up --dir {local.home} --config drover.toml", "drover.toml: line 2: unknown key 'quiet_periode'"
+    )
+    local.refused(
+        f"drover controller --state-dir {local.home} --config drover.toml", "the nearest known key is 'quiet_period'"
+    )
     assert not local.home.exists()
 
 
@@ -97,15 +107,27 @@ def test_a_node_joins_with_a_token_and_needs_none_afterwards(local):
 
     local.refused(f"{agent} --state-dir pc --controller {address}", "give --token")
     local.refused(f"{agent} --state-dir pc --controller {address} --token {token[:-4]}", "not a whole join token")
-    local.refused(f"{agent} --state-dir pc --controller {address} --token {token[:6]}{'B' if token[6] == 'A' else 'A'}{token[7:]}", "another cluster")
+    local.refused(
+        f"{agent} --state-dir pc --controller {address} --token {token[:6]}{'B' if token[6] == 'A' else 'A'}{token[7:]}",
+        "another cluster",
+    )
     first = local.spawn(f"{agent} --state-dir pc --controller {address} --token {token} --name pc1")
     local.shows("drover sinfo -h -o %N|%t", ["pc1|idle"])
     local.refused(f"{agent} --state-dir pc", "already running")
-    local.refused("drover controller --state-dir second --listen 127.0.0.1:0 --database sqlite://head/state.db", "already running")
-    local.refused(f"{agent} --state-dir other --controller {address} --token {token} --name pc1", "another machine has joined as pc1")
+    local.refused(
+        "drover controller --state-dir second --listen 127.0.0.1:0 --database sqlite://head/state.db", "already running"
+    )
+    local.refused(
+        f"{agent} --state-dir other --controller {address} --token {token} --name pc1",
+        "another machine has joined as pc1",
+    )
 
     memory = int(Path("/proc/meminfo").read_text().split()[1]) // 1024
-    local.has(local.parse_record(local.out("drover scontrol show node pc1")), CPUTot=subprocess.check_output("nproc", text=True).strip(), RealMemory=str(memory))
+    local.has(
+        local.parse_record(local.out("drover scontrol show node pc1")),
+        CPUTot=subprocess.check_output("nproc", text=True).strip(),
+        RealMemory=str(memory),
+    )
     first.kill()
     first.wait()
     local.spawn(f"{agent} --state-dir pc")
@@ -113,4 +135,6 @@ def test_a_node_joins_with_a_token_and_needs_none_afterwards(local):
     assert local.run(local.drover, "sbatch", "-W", "-o", "out", "--wrap", "srun printenv SLURMD_NODENAME").rc == 0
     assert local.read("out") == "pc1\n"
     assert json.loads(local.out(local.drover, "health", "pc1", "--json"))["holds"] == []
-    assert {os.stat(local.dir / name).st_mode & 0o77 for name in ("head/authority.key", "head/state.db", "pc/node.key")} == {0}
+    assert {
+        os.stat(local.dir / name).st_mode & 0o77 for name in ("head/authority.key", "head/state.db", "pc/node.key")
+    } == {0}

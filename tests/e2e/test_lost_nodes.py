@@ -13,7 +13,10 @@ def test_a_job_whose_node_dies_runs_elsewhere(c):
     for shepherd in c.shepherds("node2"):
         os.kill(shepherd, signal.SIGKILL)
     c.wait_state(job, "COMPLETED")
-    assert c.attempts(job, "State,NodeList,SystemComment") == ["NODE_FAIL|node[1-2]|node2: not responding", "COMPLETED|node[1,3]|"]
+    assert c.attempts(job, "State,NodeList,SystemComment") == [
+        "NODE_FAIL|node[1-2]|node2: not responding",
+        "COMPLETED|node[1,3]|",
+    ]
     c.shows("sinfo -h -n node2 -o %T|%E", ["down*|Not responding"])
     c.up()
     c.shows("sinfo -h -o %t", ["idle"])
@@ -69,8 +72,11 @@ def test_a_controller_that_is_paused_blames_no_node(c):
 
 
 def test_the_processes_of_a_killed_shepherd_are_gone_before_the_next_attempt(c):
-    again = 'kill -0 $(cat daemon) 2>/dev/null && echo overlap || echo gone'
-    job = c.submit("", f'if [ -n "$SLURM_RESTART_COUNT" ]; then {again}; else setsid env -i sleep 600 & echo $! > daemon; sleep 600; fi')
+    again = "kill -0 $(cat daemon) 2>/dev/null && echo overlap || echo gone"
+    job = c.submit(
+        "",
+        f'if [ -n "$SLURM_RESTART_COUNT" ]; then {again}; else setsid env -i sleep 600 & echo $! > daemon; sleep 600; fi',
+    )
     c.pid_in("daemon")
     (shepherd,) = c.shepherds("node1")
     os.kill(shepherd, signal.SIGKILL)

@@ -22,7 +22,11 @@ def test_features_come_from_live_ports(local):
     local.port("node2", layer="Ethernet")
     local.pull_cable("node3")
     local.up()
-    assert local.lines("sinfo -h -o %N|%t|%f") == ["node1|idle|rdma,ib", "node2|idle|rdma,roce", "node[3-4]|idle|(null)"]
+    assert local.lines("sinfo -h -o %N|%t|%f") == [
+        "node1|idle|rdma,ib",
+        "node2|idle|rdma,roce",
+        "node[3-4]|idle|(null)",
+    ]
     assert local.out("srun -C roce printenv SLURMD_NODENAME") == "node2\n"
     local.refused("sbatch -C rdma -N3 --wrap true", "needs 3 nodes, but partition main has 2")
 
@@ -61,10 +65,15 @@ def test_a_driver_that_hangs_drains_its_node(c):
 
 def test_a_doomed_job_runs_again_elsewhere_and_others_go_on(c):
     doomed = c.running("-N2 -C rdma", FIRST_ATTEMPT_HANGS)
-    spared = [c.running(options, c.GATE) for options in ("-w node2 -C rdma", "-w node[1-2]", "-w node[1-2] -C rdma --no-kill")]
+    spared = [
+        c.running(options, c.GATE) for options in ("-w node2 -C rdma", "-w node[1-2]", "-w node[1-2] -C rdma --no-kill")
+    ]
     c.pull_cable("node2")
     output = c.output(doomed)
-    assert c.attempts(doomed, "State,NodeList,SystemComment") == ["NODE_FAIL|node[1-2]|node2: mlx5_0 port 1 DOWN (Polling)", "COMPLETED|node[1,3]|"]
+    assert c.attempts(doomed, "State,NodeList,SystemComment") == [
+        "NODE_FAIL|node[1-2]|node2: mlx5_0 port 1 DOWN (Polling)",
+        "COMPLETED|node[1,3]|",
+    ]
     assert output.startswith("attempt 0\n") and "DUE TO NODE FAILURE" in output and output.endswith("attempt 1\n")
     c.open_gate()
     for job in spared:

@@ -28,7 +28,9 @@ class Lab:
         self.shared = directory / "shared"
 
     def vm(self, *words, check=True):
-        done = subprocess.run([VM_LAB, "-d", self.directory, *map(str, words)], capture_output=True, text=True, timeout=900)
+        done = subprocess.run(
+            [VM_LAB, "-d", self.directory, *map(str, words)], capture_output=True, text=True, timeout=900
+        )
         assert done.returncode == 0 or not check, done
         return done
 
@@ -64,12 +66,20 @@ class Lab:
 
     def prepare(self, node):
         links = "for name in sbatch srun squeue scancel sinfo sacct scontrol; do ln -s drover /usr/bin/$name; done"
-        users = "; ".join(f"echo {name}:x:{uid}:{uid}::/tmp/{name}:/bin/sh >> /etc/passwd; echo {name}:x:{uid}: >> /etc/group" for name, uid in USERS.items())
-        self.lines(f"set -e; cp drover /usr/bin; rm -f /usr/bin/sbatch /usr/bin/srun; {links}; {users}; echo team:x:3000:bob >> /etc/group", node=node)
+        users = "; ".join(
+            f"echo {name}:x:{uid}:{uid}::/tmp/{name}:/bin/sh >> /etc/passwd; echo {name}:x:{uid}: >> /etc/group"
+            for name, uid in USERS.items()
+        )
+        self.lines(
+            f"set -e; cp drover /usr/bin; rm -f /usr/bin/sbatch /usr/bin/srun; {links}; {users}; echo team:x:3000:bob >> /etc/group",
+            node=node,
+        )
 
     def start_agent(self, node, token):
         address = "127.0.0.1" if node == 1 else "10.77.0.1"
-        self.lines(f"DROVER_TOKEN={token} setsid -f drover agent --controller {address} >> node{node}.log 2>&1", node=node)
+        self.lines(
+            f"DROVER_TOKEN={token} setsid -f drover agent --controller {address} >> node{node}.log 2>&1", node=node
+        )
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,9 @@ DENIED = "Access/permission denied"
 
 
 def test_a_job_runs_as_its_owner_with_their_groups(lab):
-    lab.lines("sbatch -W -N2 -o id.out --wrap 'id; srun sh -c \"id | cat /dev/stdin > /dev/stdout\"'", node=2, user="bob")
+    lab.lines(
+        "sbatch -W -N2 -o id.out --wrap 'id; srun sh -c \"id | cat /dev/stdin > /dev/stdout\"'", node=2, user="bob"
+    )
     assert lab.read("id.out").splitlines() == ["uid=2002(bob) gid=2002(bob) groups=2002(bob),3000(team)"] * 3
     assert lab.lines("sacct -X -n -P -u bob -o User,State") == ["bob|COMPLETED"]
 
@@ -17,7 +19,12 @@ def test_a_user_can_touch_neither_anothers_job_nor_a_node(lab):
     for node in (1, 2):
         lab.refused(f"scancel {job}", "the job belongs to alice", node=node, user="bob")
         lab.refused("scontrol update NodeName=node2 State=DRAIN Reason=mine", DENIED, node=node, user="bob")
-    for line in (f"scancel -s USR1 {job}", f"scontrol requeue {job}", f"srun --jobid={job} --overlap true", "drover token"):
+    for line in (
+        f"scancel -s USR1 {job}",
+        f"scontrol requeue {job}",
+        f"srun --jobid={job} --overlap true",
+        "drover token",
+    ):
         lab.refused(line, DENIED, user="bob")
     lab.refused(f"cat /var/lib/drover/agent/spool/{job}-0/slurm_script", "Permission denied", node=2, user="bob")
     assert lab.lines("squeue -h -o %T; sinfo -h -R") == ["RUNNING"]
@@ -41,12 +48,19 @@ def test_a_user_whom_a_node_knows_otherwise_is_refused_there(lab):
 
 def test_root_on_a_node_may_drain_that_node_and_no_more(lab):
     job = lab.submit("-H", "true", user="alice")
-    for line in ("sbatch --wrap true", f"scancel {job}", "drover token", "scontrol update NodeName=node3 State=DRAIN Reason=x"):
+    for line in (
+        "sbatch --wrap true",
+        f"scancel {job}",
+        "drover token",
+        "scontrol update NodeName=node3 State=DRAIN Reason=x",
+    ):
         lab.refused(line, DENIED, node=2)
     lab.lines("scontrol update NodeName=node2 State=DRAIN Reason=fans", node=2)
     lab.refused("scontrol update NodeName=node2 State=RESUME", DENIED, node=2)
     lab.lines("scontrol update NodeName=node2 State=DRAIN Reason=disk")
-    assert lab.lines("scontrol update NodeName=node2 State=DRAIN Reason=fans; sinfo -h -n node2 -o %E", node=2) == ["disk"]
+    assert lab.lines("scontrol update NodeName=node2 State=DRAIN Reason=fans; sinfo -h -n node2 -o %E", node=2) == [
+        "disk"
+    ]
     lab.lines("scontrol update NodeName=node2 State=RESUME")
 
 
