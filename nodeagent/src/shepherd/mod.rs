@@ -222,7 +222,7 @@ impl Shepherd {
 
     fn keep_time(&mut self) {
         let now = Instant::now();
-        if self.deadline.is_some_and(|deadline| deadline <= now) {
+        if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
             self.stop_for(Cause::TimeLimit, self.assignment.launch.kill_wait);
         }
         if !self.progress.stopped && self.kill_at.is_some_and(|at| at <= now) {
@@ -234,20 +234,18 @@ impl Shepherd {
     /// Stops the attempt for a cause that the controller has yet to hear of.
     fn stop_for(&mut self, cause: Cause, grace: Duration) {
         if self.kill_at.is_none() {
-            self.stop(&cause, grace);
-            self.progress.trouble = Some(Ending { at: now(), cause });
+            self.progress.trouble = Some(Ending { at: now(), cause: cause.clone() });
         }
+        self.stop(&cause, grace);
     }
 
     /// A second order can shorten the grace, but not lengthen it.
     fn stop(&mut self, cause: &Cause, grace: Duration) {
         let kill_at = Instant::now() + grace.min(Duration::from_secs(u32::MAX.into()));
-        if self.kill_at.is_none() {
-            if self.reap() {
-                processes::terminate(descendants);
-            }
-            self.steps.values_mut().for_each(|step| step.note_stop(cause));
+        if self.kill_at.is_none() && self.reap() {
+            processes::terminate(descendants);
         }
+        self.steps.values_mut().for_each(|step| step.note_stop(cause));
         self.kill_at = Some(self.kill_at.map_or(kill_at, |earlier| earlier.min(kill_at)));
     }
 

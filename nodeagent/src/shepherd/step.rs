@@ -48,8 +48,11 @@ pub struct Step {
     exit: Exit,
     launch_failure: Option<String>,
     is_stopped: bool,
+    /// Whether to keep the last output for an srun that is out of reach. A time limit alone does not end that.
+    awaits_srun: bool,
     interrupted: bool,
     kill_at: Option<Instant>,
+    /// When the last task ended, and since when srun has had the chance to take the rest.
     ended: Option<(Timestamp, Instant)>,
 }
 
@@ -65,6 +68,7 @@ impl Step {
             exit: Exit::SUCCESS,
             launch_failure: None,
             is_stopped: false,
+            awaits_srun: true,
             interrupted: false,
             kill_at: None,
             ended: None,
@@ -142,13 +146,16 @@ impl Step {
     pub fn attach(&mut self, connection: Connection) {
         if let Audience::Srun(streams) = &mut self.audience {
             streams.attach(connection);
+            self.ended = self.ended.map(|(at, _)| (at, Instant::now()));
         }
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         watch.until(self.kill_at);
-        watch.until(self.ended.filter(|_| self.is_stopped).map(|(_, at)| at + LINGER));
         if let Audience::Srun(streams) = &self.audience {
+            watch.until(
+                self.ended.filter(|_| self.is_stopped && streams.is_attached()).map(|(_, since)| since + LINGER),
+            );
             streams.watch(watch);
         }
     }
@@ -178,6 +185,7 @@ impl Step {
 
     /// The step's processes have been sent SIGTERM.
     pub fn note_stop(&mut self, cause: &Cause) {
+        self.awaits_srun &= *cause == Cause::TimeLimit;
         if std::mem::replace(&mut self.is_stopped, true) || self.running.is_empty() {
             return;
         }
@@ -243,12 +251,12 @@ impl Step {
         if self.running.is_empty() && self.ended.is_none() {
             self.wind_up(job_has_processes);
         }
-        let (at, instant) = self.ended?;
+        let (at, since) = self.ended?;
         let is_delivered = match &self.audience {
             Audience::File(_) => true,
-            Audience::Srun(streams) => {
-                streams.is_delivered() || (self.is_stopped && (!streams.is_attached() || instant.elapsed() >= LINGER))
-            }
+            Audience::Srun(streams) if streams.is_delivered() => true,
+            Audience::Srun(streams) if streams.is_attached() => self.is_stopped && since.elapsed() >= LINGER,
+            Audience::Srun(_) => !self.awaits_srun,
         };
         is_delivered.then_some(StepResult { step: self.id, exit: self.exit, interrupted: self.interrupted, at })
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::tasks::{Attach, FromTasks, Input, NumberedEvent, TaskEvent, ToTasks};
-use drover_model::{AttemptId, NodeName, StepId};
+use drover_model::{AttemptId, Cause, NodeName, StepId};
 use drover_proto::v1::tasks_client::TasksClient;
 use drover_proto::{MAX_MESSAGE, Wire, v1};
 use drover_transport::{describe, dial, gateway, is_transient};
@@ -118,6 +118,8 @@ impl NodeStream {
             && attempt.step(self.step).is_none_or(|step| step.share_on(&self.node).is_none());
         match job.cause() {
             _ if job.attempt_id() != self.attempt => Some("the job was requeued".into()),
+            // After a time limit the shepherd keeps the last output until it is fetched.
+            Some(Cause::TimeLimit) if !has_left => None,
             Some(cause) => {
                 Some(cause.detail().map_or_else(|| format!("the job is {}", cause.state().name()), String::from))
             }
