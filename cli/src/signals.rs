@@ -31,7 +31,8 @@ impl Signals {
             tokio::select! {
                 outcome = &mut work => return outcome,
                 Some(signal) = self.0.recv() => if ENDING.contains(&signal) {
-                    return Err(Failure::new(format!("given up on {signal}")).with_status(Exit::signal(signal as u8).shell_status()));
+                    let status = Exit::signal(signal as u8).shell_status();
+                    return Err(Failure::new(format!("given up on {signal}")).with_status(status));
                 },
             }
         }

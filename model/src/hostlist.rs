@@ -30,16 +30,17 @@ fn expand_pattern(pattern: &str, room: usize) -> Option<Vec<String>> {
     let mut names = vec![String::new()];
     let mut rest = pattern;
     while let Some((literal, bracketed)) = rest.split_once('[') {
-        let (ranges, after) = bracketed.split_once(']')?;
+        let (ranges, after) = bracketed.split_once(']').filter(|_| literal.len() <= NodeName::LONGEST)?;
         let numbers = expand_ranges(ranges, room / names.len())?;
         names = names.iter().flat_map(|name| numbers.iter().map(move |n| format!("{name}{literal}{n}"))).collect();
         rest = after;
-        // No valid name is this long, and stopping here bounds the work.
-        if names.iter().any(|name| name.len() > 63) || rest.find('[').unwrap_or(rest.len()) > 63 {
+        // Stopping at names that can no longer be valid bounds the work.
+        if names.iter().any(|name| name.len() > NodeName::LONGEST) {
             return None;
         }
     }
-    (names.len() <= room).then(|| names.into_iter().map(|name| name + rest).collect())
+    (names.len() <= room && rest.len() <= NodeName::LONGEST)
+        .then(|| names.into_iter().map(|name| name + rest).collect())
 }
 
 fn expand_ranges(ranges: &str, room: usize) -> Option<Vec<String>> {
@@ -113,13 +114,17 @@ mod tests {
         for list in ["n[1-", "n1]", "n[]", "n[3-1]", "n[a]", "n[0-99999999999]", "a[1-999]b[1-999]", "n[1-100000],x"] {
             assert!(expand(list).is_err(), "{list}");
         }
+        let long = "n".repeat(1 << 20);
+        assert!(expand(&format!("{long}[1-99999]")).is_err() && expand(&format!("n[1-99999]{long}")).is_err());
     }
 
     proptest! {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn compressed_lists_read_back(names in prop::collection::vec("(n|r1n|)(0|00|)(8|9|10|11|99|100)|login", 0..30)) {
+        fn compressed_lists_read_back(
+            names in prop::collection::vec("(n|r1n|)(0|00|)(8|9|10|11|99|100)|login", 0..30),
+        ) {
             let names: Vec<NodeName> = names.iter().map(|name| name.parse().unwrap()).collect();
             prop_assert_eq!(expand(&compress(&names)), Ok(names));
         }

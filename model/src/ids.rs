@@ -90,6 +90,8 @@ impl FromStr for StepId {
 pub struct NodeName(Arc<str>);
 
 impl NodeName {
+    pub const LONGEST: usize = 63;
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -127,7 +129,7 @@ impl FromStr for NodeName {
             let allowed = label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_');
             allowed && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
         };
-        if text.len() <= 63 && text.split('.').all(is_label) {
+        if text.len() <= NodeName::LONGEST && text.split('.').all(is_label) {
             Ok(NodeName(text.into()))
         } else {
             Err(SpellingError::new(text, "a node name (up to 63 letters, digits, '_', and inner '-' and '.')"))

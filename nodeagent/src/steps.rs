@@ -84,7 +84,7 @@ impl Tasks for Steps {
         let inward = async move {
             writer.send(ToShepherd::Serve(Box::new(attach))).await.ok();
             while let Ok(Some(message)) = from_srun.message().await {
-                // The shepherd may have closed its side with its last words still unread, so a failed write ends nothing.
+                // A failed write ends nothing: the shepherd's last words may still be unread.
                 writer.send(ToTasks::from_wire(message)?).await.ok();
             }
             Ok::<(), Status>(())

@@ -67,7 +67,7 @@ scalars! {
     Megabytes => u64, |amount| amount.0, |amount| Ok(Megabytes(amount));
     Timestamp => i64, |instant| instant.0, |millis| Ok(Timestamp(millis));
     Duration => u64, |span| span.as_millis().try_into().unwrap_or(u64::MAX), |millis| Ok(Duration::from_millis(millis));
-    JobId => u64, |id| id.0, |id| Some(JobId(id)).filter(|id| *id <= JobId::MAX).ok_or_else(|| Malformed::new("too large"));
+    JobId => u64, |id| id.0, |id| i64::try_from(id).map(|_| JobId(id)).map_err(Malformed::new);
     NodeName => String, |name| name.to_string(), |text| text.parse().map_err(Malformed::new);
     Constraint => String, String::from, |text| text.parse().map_err(Malformed::new);
     SocketAddr => String, |address| address.to_string(), |text| text.parse().map_err(Malformed::new);
@@ -143,7 +143,9 @@ macro_rules! structs {
             }
 
             fn from_wire(wire: v1::$name) -> Result<Self, Malformed> {
-                Ok($name { $($field: Wire::from_wire(wire.$field).map_err(|error| error.within(stringify!($field)))?),* })
+                Ok($name {
+                    $($field: Wire::from_wire(wire.$field).map_err(|error| error.within(stringify!($field)))?),*
+                })
             }
         }
     )*};

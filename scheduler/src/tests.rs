@@ -196,9 +196,14 @@ proptest! {
             }
             let count = shares.len() as u32;
             prop_assert!(request.nodes.is_none_or(|nodes| (nodes.min..=nodes.max).contains(&count)));
-            prop_assert!(request.tasks.is_none_or(|tasks| tasks == shares.iter().map(|share| share.tasks).sum::<u32>()));
+            let tasks: u32 = shares.iter().map(|share| share.tasks).sum();
+            prop_assert!(request.tasks.is_none_or(|asked| asked == tasks));
             prop_assert!(request.required.iter().all(|name| shares.iter().any(|share| share.node == *name)));
-            let gpus = match request.gpus { Some(Gpus::PerNode(n)) => n * count, Some(Gpus::PerJob(n)) => n, None => 0 };
+            let gpus = match request.gpus {
+                Some(Gpus::PerNode(each)) => each * count,
+                Some(Gpus::PerJob(total)) => total,
+                None => 0,
+            };
             prop_assert!(shares.iter().map(|share| share.gpus.len() as u32).sum::<u32>() >= gpus);
         }
     }

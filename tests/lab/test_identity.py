@@ -72,3 +72,20 @@ def test_a_cluster_without_root_serves_its_own_user_alone(lab):
         lab.refused(". /tmp/bobs/env; sbatch --wrap true", "serves only its own user", node=3, user="alice")
     finally:
         lab.lines("drover local down --dir /tmp/bobs", node=3, user="bob")
+
+
+def test_daemons_without_root_are_found_in_the_home_even_if_it_is_shared(lab):
+    def as_alice(line):
+        return lab.lines(line, node=3, user="alice")
+
+    as_alice("setsid -f drover controller --listen 127.0.0.1:7900 > /tmp/alice.log 2>&1")
+    lab.until(lambda: lab.run("drover token > /tmp/token", node=3, user="alice").returncode == 0)
+    as_alice(
+        "setsid -f drover agent --controller 127.0.0.1:7900 --listen 127.0.0.1:0 --token $(cat /tmp/token) >> /tmp/alice.log 2>&1"
+    )
+    lab.until(lambda: as_alice("sinfo -h -o '%N %t'") == ["node3 idle"])
+    # On any other host of a shared home, the controller's socket is a file on which nobody listens.
+    state = "/tmp/alice/.local/state/drover"
+    as_alice(f"rm {state}/controller/gateway.sock && touch {state}/controller/gateway.sock")
+    assert as_alice("srun id -un") == ["alice"]
+    as_alice(f"kill $(cat {state}/controller/pid {state}/agent-node3/pid) && mv /tmp/alice /tmp/alice.done")

@@ -14,21 +14,44 @@ pub const GATEWAY_SOCKET: &str = "gateway.sock";
 
 const SYSTEM_STATE: &str = "/var/lib/drover";
 
-/// Where the daemon called `role` keeps its state unless told otherwise.
-pub fn default_state_dir(role: &str) -> PathBuf {
-    let own = || {
+#[derive(Clone, Copy)]
+pub enum Role {
+    Controller,
+    Agent,
+}
+
+impl Role {
+    /// Where this daemon keeps its state unless told otherwise.
+    pub fn default_state_dir(self) -> PathBuf {
+        self.users_state_dir().unwrap_or_else(|| self.system_state_dir())
+    }
+
+    fn system_state_dir(self) -> PathBuf {
+        Path::new(SYSTEM_STATE).join(if let Role::Controller = self { "controller" } else { "agent" })
+    }
+
+    /// `None` for root. A home directory is often shared by all nodes, so each agent's has its host in its name.
+    fn users_state_dir(self) -> Option<PathBuf> {
         let state_home = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
-        Some(state_home.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("drover"))
-    };
-    own().filter(|_| !geteuid().is_root()).unwrap_or_else(|| SYSTEM_STATE.into()).join(role)
+        let state_home =
+            state_home.or_else(|| Some(std::env::home_dir()?.join(".local/state"))).filter(|_| !geteuid().is_root())?;
+        Some(state_home.join("drover").join(match self {
+            Role::Controller => "controller".into(),
+            Role::Agent => format!("agent-{}", nix::unistd::gethostname().ok()?.to_string_lossy()),
+        }))
+    }
 }
 
 /// The gateway of this host's daemons: the user's own before the system's, and a controller's before an agent's.
 pub fn default_gateway() -> PathBuf {
-    let system = |role| Path::new(SYSTEM_STATE).join(role);
-    let dirs = [default_state_dir("controller"), default_state_dir("agent"), system("controller"), system("agent")];
-    let found = dirs.into_iter().map(|dir| dir.join(GATEWAY_SOCKET)).find(|socket| socket.exists());
-    found.unwrap_or_else(|| system("controller").join(GATEWAY_SOCKET))
+    let socket_in = |dir: Option<PathBuf>| dir.map(|dir| dir.join(GATEWAY_SOCKET)).filter(|socket| socket.exists());
+    let [controller, agent] = [Role::Controller, Role::Agent].map(|role| socket_in(role.users_state_dir()));
+    // In a shared home the controller's socket shows on every host, and answers on one.
+    let controller =
+        controller.filter(|socket| agent.is_none() || std::os::unix::net::UnixStream::connect(socket).is_ok());
+    let of_system =
+        || [Role::Controller, Role::Agent].into_iter().find_map(|role| socket_in(Some(role.system_state_dir())));
+    controller.or(agent).or_else(of_system).unwrap_or_else(|| Role::Controller.default_state_dir().join(GATEWAY_SOCKET))
 }
 
 /// A file that names a process and is locked for as long as that process lives, so it never names another by mistake.

@@ -8,7 +8,7 @@ use anyhow::Context;
 use drover_model::config::{AGENT_PORT, CONTROLLER_PORT, Config, database_url};
 use drover_model::{Megabytes, NodeName};
 use drover_nodeagent::TOKEN_VARIABLE;
-use drover_transport::daemon::{self, PidFile};
+use drover_transport::daemon::{self, PidFile, Role};
 use drover_transport::dial::Address;
 
 use crate::failure::{Failure, Outcome};
@@ -21,7 +21,7 @@ const MAX_CONFIG: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 pub struct Home {
-    /// Where to keep keys and state [default: /var/lib/drover/ROLE, or without root ~/.local/state/drover/ROLE]
+    /// Where to keep keys and state [default: under /var/lib/drover, or without root ~/.local/state/drover]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// Also write the process id here
@@ -88,11 +88,11 @@ pub fn gpu_count() -> clap::builder::RangedI64ValueParser<u32> {
 
 impl Home {
     /// Makes the state directory this process's alone, for as long as the pid files are kept.
-    fn move_in(&self, role: &str) -> anyhow::Result<(PathBuf, Vec<PidFile>)> {
+    fn move_in(&self, role: Role) -> anyhow::Result<(PathBuf, Vec<PidFile>)> {
         start_logging();
         daemon::withhold_inherited_descriptors();
         daemon::raise_descriptor_limit()?;
-        let dir = std::path::absolute(self.state_dir.clone().unwrap_or_else(|| daemon::default_state_dir(role)))?;
+        let dir = std::path::absolute(self.state_dir.clone().unwrap_or_else(|| role.default_state_dir()))?;
         daemon::create_dir(&dir, 0o755).with_context(|| format!("cannot create {}", dir.display()))?;
         let claim = |path: &PathBuf| PidFile::claim(path).with_context(|| format!("cannot claim {}", path.display()));
         let claims = [dir.join("pid")].iter().chain(&self.pid_file).map(claim).collect::<Result<_, _>>()?;
@@ -129,7 +129,7 @@ pub fn controller(arguments: ControllerArguments) -> Outcome {
     config.database = database.as_deref().map(database_url).transpose().map_err(Failure::new)?.or(config.database);
     config.listen = listen.unwrap_or(config.listen);
 
-    let (state_dir, _claims) = home.move_in("controller")?;
+    let (state_dir, _claims) = home.move_in(Role::Controller)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(drover_controller::run(config, &state_dir));
     // Winding down would close streams in a way that looks as if their commands had died.
@@ -141,7 +141,7 @@ pub fn agent(arguments: AgentArguments) -> Outcome {
     let AgentArguments { controller, token, name, listen, cpus, mem: memory, gpus, sysfs, home } = arguments;
     // It is read here and not by clap, whose errors would quote the secret.
     let token = token.map(|token| token.parse()).transpose()?;
-    let (state_dir, _claims) = home.move_in("agent")?;
+    let (state_dir, _claims) = home.move_in(Role::Agent)?;
     let commands_dir = state_dir.join("bin");
     crate::slurm::link_commands(&commands_dir)?;
     let options = drover_nodeagent::Options {

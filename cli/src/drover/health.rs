@@ -134,7 +134,8 @@ fn advice(node: &Node, hold: &Hold) -> String {
             format!("The link is up, but no subnet manager has configured it: is opensm running?\n{accept}")
         }
         _ => format!(
-            "Check the cable, the switch port and the driver. It returns once its ports have been well for {} s.\n{accept}",
+            "Check the cable, the switch port and the driver.\n\
+             It returns once its ports have been well for {} s.\n{accept}",
             hold.quiet_period.as_secs()
         ),
     }

@@ -100,12 +100,13 @@ pub const SHARED: &[Opt<JobOptions>] = &[
     }),
 ];
 
-pub const SHARED_UNIMPLEMENTED: &str = "acctg-freq bb bbf begin/b cluster-constraint clusters/M container container-id \
-    contiguous core-spec/S cores-per-socket cpu-freq cpus-per-gpu deadline delay-boot dependency/d extra extra-node-info/B \
-    gid gpu-bind gpu-freq gpus-per-socket gpus-per-task gres-flags hint licenses/L mail-type mail-user mcs-label mem-bind \
-    mem-per-gpu mincpus network nice nodefile/F ntasks-per-core ntasks-per-gpu ntasks-per-socket overcommit/O \
-    oversubscribe/s power prefer priority profile propagate qos/q reboot reservation signal sockets-per-node spread-job \
-    switches test-only thread-spec threads-per-core time-min tmp tres-bind tres-per-task uid use-min-nodes verbose/v wckey";
+pub const SHARED_UNIMPLEMENTED: &str = "acctg-freq bb bbf begin/b cluster-constraint clusters/M container \
+    container-id contiguous core-spec/S cores-per-socket cpu-freq cpus-per-gpu deadline delay-boot dependency/d extra \
+    extra-node-info/B gid gpu-bind gpu-freq gpus-per-socket gpus-per-task gres-flags hint licenses/L mail-type \
+    mail-user mcs-label mem-bind mem-per-gpu mincpus network nice nodefile/F ntasks-per-core ntasks-per-gpu \
+    ntasks-per-socket overcommit/O oversubscribe/s power prefer priority profile propagate qos/q reboot reservation \
+    signal sockets-per-node spread-job switches test-only thread-spec threads-per-core time-min tmp tres-bind \
+    tres-per-task uid use-min-nodes verbose/v wckey";
 
 fn file(text: &str) -> Result<String, SpellingError> {
     if text.is_empty() { Err(SpellingError::new(text, "a file name")) } else { Ok(text.into()) }

@@ -53,11 +53,11 @@ const SYNTAX: Syntax<Options> = Syntax {
         opt("-u, --user=LIST", "only jobs of these users", |o, v| set(&mut o.filter.users, some_words(v)?)),
     ]],
     unimplemented: &[
-        "array-unique clusters/M federation hide iterate/i json licenses/L local noconvert only-job-state \
-        priority/P qos/q reservation/R sibling start verbose/v yaml",
+        "array-unique clusters/M federation hide iterate/i json licenses/L local noconvert only-job-state priority/P \
+        qos/q reservation/R sibling start verbose/v yaml",
     ],
-    variables: "SQUEUE_ACCOUNT=account SQUEUE_FORMAT2=Format SQUEUE_FORMAT=format SQUEUE_NAMES=name SQUEUE_PARTITION=partition \
-        SQUEUE_QOS=qos SQUEUE_SORT=sort SQUEUE_STATES=states SQUEUE_USERS=user",
+    variables: "SQUEUE_ACCOUNT=account SQUEUE_FORMAT2=Format SQUEUE_FORMAT=format SQUEUE_NAMES=name \
+        SQUEUE_PARTITION=partition SQUEUE_QOS=qos SQUEUE_SORT=sort SQUEUE_STATES=states SQUEUE_USERS=user",
     stops_at_operand: false,
     misuse_status: 1,
 };

@@ -1,4 +1,4 @@
-//! Tables as Slurm prints them. A command lists its fields once, and every way of choosing columns works from that list.
+//! Tables as Slurm prints them. A command lists its fields once, and every kind of format draws on them.
 
 mod layout;
 #[cfg(test)]

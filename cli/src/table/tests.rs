@@ -36,8 +36,12 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn a_row_stays_one_line_of_plain_text(name in "[a\n\r\x1b\u{9b}é]{0,9}", format in "(%[.#]?[0-9]{0,6}[ijé]?|Name|[:,%-]|[0-9])*") {
-        for layout in [Layout::from_letters, Layout::from_names, Layout::ruled].into_iter().flat_map(|read| read(FIELDS, &format)) {
+    fn a_row_stays_one_line_of_plain_text(
+        name in "[a\n\r\x1b\u{9b}é]{0,9}",
+        format in "(%[.#]?[0-9]{0,6}[ijé]?|Name|[:,%-]|[0-9])*",
+    ) {
+        let readers = [Layout::from_letters, Layout::from_names, Layout::ruled];
+        for layout in readers.into_iter().flat_map(|read| read(FIELDS, &format)) {
             let table = layout.render(&[(1, name.clone())], false);
             prop_assert_eq!(table.matches(char::is_control).collect::<Vec<_>>(), ["\n"]);
         }

@@ -15,7 +15,7 @@ impl Core {
             Some(known) if may_replace => Node { key, boot_id: String::new(), ..known.clone() },
             Some(_) => {
                 return Err(Refusal::Denied(format!(
-                    "another machine has joined as {name}; to replace it, join with a token from `drover token --node {name}`"
+                    "another machine has joined as {name}; replacing it takes `drover token --node {name}`"
                 )));
             }
             None => Node { site_features: self.state.config.features_of(&name), ..Node::joined(name, key, self.now) },

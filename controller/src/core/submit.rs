@@ -30,7 +30,7 @@ impl Core {
         let partition = self.vet(&mut spec)?;
         let warning = spec.time_limit.filter(|limit| *limit > partition.max_time).map(|limit| {
             let (name, most) = (&partition.name, partition.max_time);
-            format!("the time limit {limit} is above the {most} of partition {name}, so the job waits until one of them changes")
+            format!("the time limit {limit} is above the {most} of partition {name}, so the job will wait")
         });
 
         let id = self.state.next_job_id();

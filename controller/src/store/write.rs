@@ -27,7 +27,8 @@ impl Store {
     pub async fn commit(&self, epoch: Epoch, changes: &Changes) -> Result<(), StoreError> {
         let mut transaction = self.writer.begin().await?;
         let newest = changes.submissions.last().map_or(0, |receipt| signed(receipt.job.0));
-        let sql = "UPDATE controller SET last_job_id = CASE WHEN last_job_id < $1 THEN $1 ELSE last_job_id END WHERE epoch = $2";
+        let sql = "UPDATE controller SET last_job_id = CASE WHEN last_job_id < $1 THEN $1 ELSE last_job_id END
+                   WHERE epoch = $2";
         if query(sql).bind(newest).bind(epoch.0).execute(&mut *transaction).await?.rows_affected() != 1 {
             return Err(StoreError::Replaced);
         }
@@ -82,7 +83,8 @@ async fn put_job(connection: &mut AnyConnection, job: &Job) -> Result<(), StoreE
                    (id, name, uid, user_name, partition_name, account, state, restarts, submitted_at, ended_at, record)
                VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
                ON CONFLICT (id) DO UPDATE
-               SET name = $2, partition_name = $5, account = $6, state = $7, restarts = $8, ended_at = $10, record = $11";
+               SET name = $2, partition_name = $5, account = $6, state = $7, restarts = $8, ended_at = $10,
+                   record = $11";
     query(sql)
         .bind(signed(job.id.0))
         .bind(column(&job.spec.name))

@@ -70,7 +70,11 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn a_damaged_file_is_refused_or_has_one_default_partition(at in 0..SAMPLE.len(), cut in 0usize..20, added in ".{0,4}") {
+    fn a_damaged_file_is_refused_or_has_one_default_partition(
+        at in 0..SAMPLE.len(),
+        cut in 0usize..20,
+        added in ".{0,4}",
+    ) {
         let text = format!("{}{added}{}", &SAMPLE[..at], &SAMPLE[(at + cut).min(SAMPLE.len())..]);
         if let Ok(config) = read(&text) {
             prop_assert_eq!(config.partitions.iter().filter(|partition| partition.is_default).count(), 1);

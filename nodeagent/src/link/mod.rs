@@ -70,10 +70,12 @@ async fn converse(
     loop {
         tokio::select! {
             _ = beats.tick() => drop(reports.send(FromAgent { report: None })),
-            order = orders.message() => match Order::from_wire(order?.ok_or_else(|| Status::cancelled("it closed the link"))?) {
-                Ok(order) => events.send(Event::Order(order)),
-                Err(error) => tracing::error!("ignored an order: {error}"),
-            },
+            order = orders.message() => {
+                match Order::from_wire(order?.ok_or_else(|| Status::cancelled("it closed the link"))?) {
+                    Ok(order) => events.send(Event::Order(order)),
+                    Err(error) => tracing::error!("ignored an order: {error}"),
+                }
+            }
         }
     }
 }

@@ -128,7 +128,7 @@ impl Shepherd {
                 let save_at = *self.save_at.get_or_insert_with(|| Instant::now() + SAVE_AFTER);
                 if !self.is_saved && (is_evicted || save_at <= Instant::now()) {
                     self.is_saved = true;
-                    // If the directory is gone, no agent will ever find this shepherd. A full disk is no reason to leave.
+                    // Without its directory no agent can find it. A full disk is no reason to leave.
                     is_evicted |=
                         self.home.save(self.progress.clone()).is_err_and(|error| error.kind() == ErrorKind::NotFound);
                 }

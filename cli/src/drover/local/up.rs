@@ -108,7 +108,8 @@ impl Settings {
     fn base_config(&self) -> String {
         let nodes = format!("\"node[1-{}]\"", self.nodes);
         format!(
-            "cluster = \"local\"\ndefault_memory_per_cpu = 1024\nadmin_hosts = {nodes}\n\n[partition.main]\nnodes = {nodes}\n"
+            "cluster = \"local\"\ndefault_memory_per_cpu = 1024\nadmin_hosts = {nodes}\n\
+             [partition.main]\nnodes = {nodes}\n"
         )
     }
 

@@ -39,11 +39,12 @@ const SYNTAX: Syntax<JobOptions> = Syntax {
         "array/a batch distribution/m export-file get-user-env ignore-pbs kill-on-invalid-dep wait-all-nodes",
     ],
     variables: "SBATCH_ACCOUNT=account SBATCH_ARRAY_INX=array SBATCH_CLUSTERS=clusters SBATCH_CONSTRAINT=constraint \
-        SBATCH_ERROR=error SBATCH_EXCLUSIVE=exclusive SBATCH_EXPORT=export SBATCH_GPUS=gpus SBATCH_GPUS_PER_NODE=gpus-per-node \
-        SBATCH_GPUS_PER_TASK=gpus-per-task SBATCH_GRES=gres SBATCH_INPUT=input SBATCH_JOB_NAME=job-name \
-        SBATCH_MEM_PER_CPU=mem-per-cpu SBATCH_MEM_PER_NODE=mem SBATCH_NO_REQUEUE=no-requeue SBATCH_OPEN_MODE=open-mode \
-        SBATCH_OUTPUT=output SBATCH_PARTITION=partition SBATCH_QOS=qos SBATCH_REQUEUE=requeue SBATCH_RESERVATION=reservation \
-        SBATCH_SIGNAL=signal SBATCH_TIMELIMIT=time SBATCH_WAIT=wait",
+        SBATCH_ERROR=error SBATCH_EXCLUSIVE=exclusive SBATCH_EXPORT=export SBATCH_GPUS=gpus \
+        SBATCH_GPUS_PER_NODE=gpus-per-node SBATCH_GPUS_PER_TASK=gpus-per-task SBATCH_GRES=gres SBATCH_INPUT=input \
+        SBATCH_JOB_NAME=job-name SBATCH_MEM_PER_CPU=mem-per-cpu SBATCH_MEM_PER_NODE=mem SBATCH_NO_REQUEUE=no-requeue \
+        SBATCH_OPEN_MODE=open-mode SBATCH_OUTPUT=output SBATCH_PARTITION=partition SBATCH_QOS=qos \
+        SBATCH_REQUEUE=requeue SBATCH_RESERVATION=reservation SBATCH_SIGNAL=signal SBATCH_TIMELIMIT=time \
+        SBATCH_WAIT=wait",
     stops_at_operand: true,
     misuse_status: 255,
 };

@@ -170,7 +170,9 @@ mod tests {
         }
 
         #[test]
-        fn what_is_accepted_starts_with_its_interpreter(bytes in prop::collection::vec(prop::sample::select(&b"#!SBATCH \r\n\xff'-t"[..]), 0..40)) {
+        fn what_is_accepted_starts_with_its_interpreter(
+            bytes in prop::collection::vec(prop::sample::select(&b"#!SBATCH \r\n\xff'-t"[..]), 0..40),
+        ) {
             prop_assert!(read([b"\n#!", &bytes[..]].concat()).map_or(true, |(text, _)| text.starts_with(b"#!")));
         }
     }

@@ -38,7 +38,7 @@ fn step_request(job: JobId, options: &JobOptions, spec: &JobSpec, request: Reque
         from_attempt: std::env::var(variables::ATTEMPT).ok().and_then(|attempt| attempt.parse().ok()),
         key: unique_key()?,
         name: spec.name.clone(),
-        // As in Slurm, a step that states its tasks' size, or asks to be alone on its CPUs, takes no more than it needs.
+        // As in Slurm, -c and --exclusive imply --exact.
         exact: options.step.exact || request.exclusive || request.cpus_per_task.is_some(),
         overlap: options.step.overlap,
         distribution: options.step.distribution,

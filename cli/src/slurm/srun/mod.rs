@@ -56,12 +56,12 @@ const SYNTAX: Syntax<JobOptions> = Syntax {
     ],
     unimplemented: &[
         SHARED_UNIMPLEMENTED,
-        "accel-bind bcast bcast-exclude compress cpu-bind disable-status/X epilog external-launcher het-group msg-timeout \
-         multi-prog no-allocate/Z preserve-env/E prolog pty quit-on-interrupt relative/r resv-ports send-libs slurmd-debug \
-         task-epilog task-prolog threads/T wait/W whole x11",
+        "accel-bind bcast bcast-exclude compress cpu-bind disable-status/X epilog external-launcher het-group \
+         msg-timeout multi-prog no-allocate/Z preserve-env/E prolog pty quit-on-interrupt relative/r resv-ports \
+         send-libs slurmd-debug task-epilog task-prolog threads/T wait/W whole x11",
     ],
-    variables: "SLURM_KILL_BAD_EXIT=kill-on-bad-exit SLURM_LABELIO=label SLURM_OVERLAP=overlap SLURM_UNBUFFEREDIO=unbuffered \
-        SRUN_CPUS_PER_TASK=cpus-per-task SRUN_EXPORT_ENV=export",
+    variables: "SLURM_KILL_BAD_EXIT=kill-on-bad-exit SLURM_LABELIO=label SLURM_OVERLAP=overlap \
+        SLURM_UNBUFFEREDIO=unbuffered SRUN_CPUS_PER_TASK=cpus-per-task SRUN_EXPORT_ENV=export",
     stops_at_operand: true,
     misuse_status: 255,
 };

@@ -64,6 +64,11 @@ struct Position {
 }
 
 impl Position {
+    /// The mark of the input's end stays, as nothing acknowledges it.
+    fn forget_input_before(&mut self, taken: u64) {
+        self.untaken_input.retain(|input| input.data.is_empty() || input.offset + input.data.len() as u64 > taken);
+    }
+
     /// Keeps what a new connection would have to send again, and says whether it did.
     fn keep(&mut self, message: &ToTasks) -> bool {
         match message {
@@ -162,30 +167,34 @@ impl NodeStream {
                     position.keep(&message);
                     send(message);
                 }
-                Ok(room) = self.events.reserve(), if waiting.is_some() => if let Some(NumberedEvent { number, event }) = waiting.take() {
+                message = incoming.message(), if waiting.is_none() => match read(message?)? {
+                    FromTasks::Event(event) if event.number >= position.next_event => waiting = Some(event),
+                    FromTasks::Event(_) => send(ToTasks::Received(position.next_event)),
+                    FromTasks::InputTaken(taken) => {
+                        position.forget_input_before(taken);
+                        self.pace.note(self.index, taken);
+                    }
+                },
+                Ok(room) = self.events.reserve(), if waiting.is_some() => {
+                    let Some(NumberedEvent { number, event }) = waiting.take() else { continue };
                     let is_last = event == TaskEvent::Done;
                     room.send((self.index, News::Event(event)));
                     position.next_event = number.saturating_add(1);
                     send(ToTasks::Received(position.next_event));
                     if is_last {
-                        // The shepherd closes the stream once it has the acknowledgement.
-                        timeout(MENTION_AFTER, async { while let Ok(Some(_)) = incoming.message().await {} }).await.ok();
-                        return Ok(());
-                    }
-                },
-                message = incoming.message(), if waiting.is_none() => {
-                    match FromTasks::from_wire(message?.ok_or_else(|| Status::unavailable("the node closed the stream"))?)? {
-                        FromTasks::Event(event) if event.number < position.next_event => send(ToTasks::Received(position.next_event)),
-                        FromTasks::Event(event) => waiting = Some(event),
-                        FromTasks::InputTaken(taken) => {
-                            position.untaken_input.retain(|input| input.data.is_empty() || input.offset + input.data.len() as u64 > taken);
-                            self.pace.note(self.index, taken);
-                        }
+                        break;
                     }
                 }
             }
         }
+        // The shepherd closes the stream once it has the acknowledgement.
+        timeout(MENTION_AFTER, async { while let Ok(Some(_)) = incoming.message().await {} }).await.ok();
+        Ok(())
     }
+}
+
+fn read(message: Option<v1::FromTasks>) -> Result<FromTasks, Status> {
+    Ok(FromTasks::from_wire(message.ok_or_else(|| Status::unavailable("the node closed the stream"))?)?)
 }
 
 fn explain(status: &Status) -> String {
