@@ -36,7 +36,13 @@ class Lab:
 
     def run(self, line, node=1, user="root", check=False):
         become = "" if user == "root" else f"setpriv --reuid={user} --regid={user} --init-groups env HOME=/tmp/{user}"
-        return self.vm("exec", node, f"cd /shared && {become} sh -c {shlex.quote(line)}", check=check)
+        # Unless root started the lab, files in /shared belong to whoever did, whichever guest's user makes them.
+        return self.vm(
+            "exec",
+            node,
+            f"umask {'022' if user == 'root' else '0'} && cd /shared && {become} sh -c {shlex.quote(line)}",
+            check=check,
+        )
 
     def lines(self, line, **where):
         return self.run(line, check=True, **where).stdout.splitlines()
