@@ -3,8 +3,8 @@
 
 private_packages=${XDG_CACHE_HOME:-$HOME/.cache}/drover-test-packages
 
-# provide_packages PACKAGE... -- COMMAND...
-# Without root it does not return, but runs COMMAND, the caller's own, again where the packages can be seen.
+# provide_packages PACKAGE... -- [COMMAND...]
+# Without root or sudo it does not return, but runs COMMAND, the caller's own, again where the packages can be seen.
 provide_packages() {
     local missing=()
     while [[ $1 != -- ]]; do
@@ -20,6 +20,8 @@ provide_packages() {
         knows_packages || update_private_lists
     elif command -v sudo >/dev/null && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; then
         install_packages sudo env -- "${missing[@]}"
+    elif (($# == 0)); then
+        echo "install these Debian packages first: ${missing[*]}" >&2 && return 1
     else
         update_private_lists
         unpack_packages "${missing[@]}"
