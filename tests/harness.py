@@ -250,6 +250,14 @@ class Cluster:
         self.afterwards(f"scontrol update NodeName={nodes} State=RESUME")
         self.out(f"scontrol update NodeName={nodes} State={state}", f"Reason={reason}")
 
+    def reserve(self, name, settings):
+        self.afterwards(f"scontrol delete ReservationName={name}")
+        return self.out(f"scontrol create reservation ReservationName={name} Users={self.user} {settings}")
+
+    def add_partition(self, name, settings):
+        self.afterwards(f"scontrol delete PartitionName={name}")
+        self.out(f"scontrol create PartitionName={name} {settings}")
+
     def queued(self):
         return sorted(set(re.findall(r"^\d+", self.run("squeue -h -o %i").out, re.M)))
 

@@ -1,4 +1,4 @@
-"""The variables that batch scripts and steps are given."""
+"""The variables that batch scripts, steps and array elements are given."""
 
 import os
 import socket
@@ -114,6 +114,40 @@ def test_standalone_srun(c):
         SLURM_SUBMIT_DIR=str(c.dir),
         PASSED="along",
     )
+
+
+def test_salloc_describes_the_allocation(c):
+    env = c.parse_env(c.out("salloc -J shell -w node[3-4] -N2 -n4 --ntasks-per-node=2 env"))
+    c.has(
+        env,
+        SLURM_JOB_NAME="shell",
+        SLURM_JOB_NODELIST="node[3-4]",
+        SLURM_JOB_NUM_NODES="2",
+        SLURM_NTASKS="4",
+        SLURM_TASKS_PER_NODE="2(x2)",
+        SLURM_JOB_PARTITION="main",
+        SLURM_PROCID=None,
+        SLURMD_NODENAME=None,
+    )
+    assert c.queue(env["SLURM_JOB_ID"], "%j") == "shell"
+
+
+def test_array_variables(c):
+    array = c.submit("--array=2-8:3", "env")
+    c.wait_empty()
+    envs = {index: c.parse_env(c.read(f"slurm-{array}_{index}.out")) for index in (2, 5, 8)}
+    for index, env in envs.items():
+        c.has(
+            env,
+            SLURM_ARRAY_JOB_ID=array,
+            SLURM_ARRAY_TASK_ID=str(index),
+            SLURM_ARRAY_TASK_COUNT="3",
+            SLURM_ARRAY_TASK_MIN="2",
+            SLURM_ARRAY_TASK_MAX="8",
+            SLURM_ARRAY_TASK_STEP="3",
+        )
+    ids = {env["SLURM_JOB_ID"] for env in envs.values()}
+    assert len(ids) == 3 and array in ids
 
 
 def test_gpu_variables_in_a_batch_script(c):

@@ -81,6 +81,17 @@ def test_times_add_up(c):
     assert (elapsed, int(raw), int(cpu)) == (f"00:00:{seconds:02}", seconds, 2 * seconds)
 
 
+def test_array_elements(c):
+    array = c.submit("-a 0-1", "echo $SLURM_JOB_ID; exit $SLURM_ARRAY_TASK_ID")
+    c.becomes(lambda: sorted(c.acct(array, "JobID,State")), [f"{array}_0|COMPLETED", f"{array}_1|FAILED"])
+    assert c.acct(f"{array}_0", "JobIDRaw") == c.read(f"slurm-{array}_0.out").split()
+
+
+def test_pending_array_is_one_row(c):
+    array = c.held("-a 1-5")
+    c.wait_acct(array, "JobID,State", [f"{array}_[1-5]|PENDING"])
+
+
 def test_filters(c):
     good, bad = c.submit("-J good"), c.submit("-J bad", "false")
     both = f"{good},{bad}"
@@ -97,3 +108,7 @@ def test_unknown_job_is_an_empty_report(c):
 
 def test_unknown_field_is_an_error(c):
     c.refused("sacct -o JobID,Flavour", "Invalid field requested")
+
+
+def test_sacctmgr_lists_the_cluster(c):
+    assert c.lines("sacctmgr -n -P list cluster format=Cluster") == ["local"]

@@ -1,7 +1,8 @@
-"""scontrol: showing and changing jobs, nodes and partitions."""
+"""scontrol: showing and changing jobs, nodes, partitions and reservations."""
 
 import os
 import re
+import time
 
 import pytest
 
@@ -124,6 +125,18 @@ def test_show_hostlist(c):
     assert c.out("scontrol show hostlistsorted n3,n1,n2") == "n[1-3]\n"
 
 
+def test_show_config_and_ping(c):
+    config = dict(re.findall(r"^(\w+) += (.*)$", c.out("scontrol show config"), re.M))
+    c.has(config, ClusterName="local", DefMemPerCPU="1024")
+    assert int(config["MaxArraySize"]) > 1000
+    assert re.match(r"Slurmctld\(primary\) at \S+ is UP\n", c.out("scontrol ping"))
+
+
+def test_write_batch_script(c):
+    text = "#!/bin/sh\n#SBATCH --hold\necho kept\n"
+    assert c.out(f"scontrol write batch_script {c.sbatch(stdin=text)} -") == text
+
+
 def test_update_pending_job(c):
     job = c.held("-t 5")
     assert c.out(f"scontrol update JobId={job} JobName=renamed TimeLimit=2:00:00", "Comment=second thoughts") == ""
@@ -136,6 +149,16 @@ def test_extend_running_job(c):
     c.out(f"scontrol update jobid={job} timelimit=+20")
     record = c.job(job)
     assert record["TimeLimit"] == "00:30:00" and record["EndTime"] > before
+
+
+def test_hold_and_release(c):
+    job = c.submit("--begin=now+1hour")
+    c.out(f"scontrol hold {job}")
+    c.has(c.job(job), Priority="0", Reason="JobHeldAdmin")
+    c.out(f"scontrol update JobId={job} StartTime=now")
+    assert c.state(job) == "PENDING"
+    c.out(f"scontrol release {job}")
+    c.wait_state(job, "COMPLETED")
 
 
 def test_requeuehold_returns_a_running_job_to_the_queue(c):
@@ -160,6 +183,24 @@ def test_no_requeue(c):
     job = c.running("--no-requeue")
     c.refused(f"scontrol requeue {job}", "disabled")
     c.has(c.job(job), JobState="RUNNING", Requeue="0")
+
+
+def test_suspend_and_resume(c):
+    def ticking():
+        before = c.read("ticks")
+        time.sleep(1)
+        return c.read("ticks") != before
+
+    job = c.running("", "until [ -e gate ]; do echo tick >> ticks; sleep 0.05; done")
+    c.wait_file("ticks")
+    c.out(f"scontrol suspend {job}")
+    assert c.queue(job, "%t %T") == "S SUSPENDED"
+    c.becomes(ticking, False)
+    c.out(f"scontrol resume {job}")
+    c.becomes(ticking, True)
+    assert c.state(job) == "RUNNING"
+    c.open_gate()
+    c.wait_state(job, "COMPLETED")
 
 
 def test_drained_node_takes_no_work_until_resumed(c):
@@ -194,3 +235,47 @@ def test_downing_a_node_fails_its_job(c):
     job = c.running("-w node4 --no-requeue")
     c.set_node("node4", "DOWN")
     c.wait_state(job, "NODE_FAIL")
+
+
+def test_stopped_partition_queues_jobs(c):
+    c.afterwards("scontrol update PartitionName=main State=UP")
+    c.out("scontrol update PartitionName=main State=DOWN")
+    assert c.lines("sinfo -h -o %a") == ["down"]
+    job = c.submit()
+    c.wait_pending(job, "PartitionDown")
+    c.out("scontrol update PartitionName=main State=UP")
+    c.wait_state(job, "COMPLETED")
+
+
+def test_new_partition_enforces_its_time_limit(c):
+    c.add_partition("brief", "Nodes=node4 MaxTime=20")
+    too_long = c.submit("-p brief -t 21")
+    c.wait_pending(too_long, "PartitionTimeLimit")
+    assert c.queue(c.running("-p brief"), "%P %N %l") == "brief node4 20:00"
+
+
+def test_create_show_and_delete_a_reservation(c):
+    assert (
+        c.reserve("later", "StartTime=2037-01-02T03:00:00 Duration=90 Nodes=node[1-2]")
+        == "Reservation created: later\n"
+    )
+    (record,) = c.show("reservation later")
+    c.has(
+        record,
+        ReservationName="later",
+        StartTime="2037-01-02T03:00:00",
+        EndTime="2037-01-02T04:30:00",
+        Duration="01:30:00",
+        Nodes="node[1-2]",
+        NodeCnt="2",
+        Users=c.user,
+        State="INACTIVE",
+    )
+    c.out("scontrol delete ReservationName=later")
+    assert c.out("scontrol show reservation") == "No reservations in the system\n"
+
+
+def test_reserved_nodes_go_only_to_jobs_that_name_the_reservation(c):
+    c.reserve("mine", "StartTime=now Duration=30 Nodes=node[1-3]")
+    assert c.out("srun -t 5 printenv SLURMD_NODENAME") == "node4\n"
+    c.has(c.batch_env("-t 5 -N3 --reservation=mine"), SLURM_JOB_NODELIST="node[1-3]", SLURM_JOB_RESERVATION="mine")

@@ -130,6 +130,12 @@ def test_first_in_line_waits_for_resources_and_the_next_for_priority(c):
     assert c.queue(first, "%R") == "(Resources)"
 
 
+def test_array_is_folded_unless_asked(c):
+    array = c.held("--array=1-3,7")
+    assert c.lines("squeue -h -o %i|%F|%K") == [f"{array}_[1-3,7]|{array}|1-3,7"]
+    assert c.lines("squeue -h -r -o %i|%K") == [f"{array}_{n}|{n}" for n in (1, 2, 3, 7)]
+
+
 def test_steps(c):
     job = c.running("-w node2", f"srun -J inner {c.SLEEP}")
     assert c.table("squeue -s")[0] == "STEPID NAME PARTITION USER TIME NODELIST".split()

@@ -1,4 +1,4 @@
-"""srun: task layout, input and output, exit codes, and steps."""
+"""srun and salloc: task layout, input and output, exit codes, and steps."""
 
 import re
 import signal
@@ -95,6 +95,16 @@ def test_other_tasks_outlive_a_failure_by_default(c):
     assert "survived\n" in c.read("spawned.log")
 
 
+def test_multi_prog(c):
+    c.write("plan", "# rank program\n0 echo leader\n1-2 echo worker %t %o\n* echo spare %t\n")
+    assert sorted(c.lines("srun -l -n4 --multi-prog plan")) == [
+        "0: leader",
+        "1: worker 1 0",
+        "2: worker 2 1",
+        "3: spare 3",
+    ]
+
+
 def test_waits_for_resources_and_says_so(c):
     c.running("-w node1 -c4", c.GATE)
     child = c.spawn("srun -w node1 echo my turn")
@@ -141,3 +151,21 @@ def test_busy_cpus_are_shared_only_with_overlap(c):
     c.wait_file("ready")
     c.refused(f"srun --jobid={job} --immediate=1 true", "Unable to create step")
     assert c.out(f"srun --jobid={job} --overlap printenv SLURM_JOB_ID") == f"{job}\n"
+
+
+def test_salloc_runs_a_command_and_gives_the_nodes_back(c):
+    result = c.run("salloc -w node[2-3] sh -c", f"srun sh -c '{WHERE}'")
+    job = re.search(r"salloc: Granted job allocation (\d+)\n", result.err)[1]
+    assert f"salloc: Relinquishing job allocation {job}\n" in result.err
+    assert (result.rc, sorted(result.lines)) == (0, ["0 node2", "1 node3"])
+    c.wait_state(job, "COMPLETED")
+
+
+def test_salloc_returns_the_exit_code_of_its_command(c):
+    assert c.run("salloc sh -c", "exit 5").rc == 5
+
+
+def test_salloc_no_shell_keeps_the_allocation(c):
+    job = re.search(r"Granted job allocation (\d+)", c.run("salloc --no-shell -w node4").err)[1]
+    assert c.out(f"srun --jobid={job} printenv SLURMD_NODENAME") == "node4\n"
+    c.has(c.job(job), JobState="RUNNING", BatchFlag="0")

@@ -195,6 +195,21 @@ def test_export_modes(c):
         assert c.output(job) == f"{expected[option]} {job}\n", option
 
 
+def test_begin_defers_the_job(c):
+    job = c.submit("--begin=2037-03-04T05:06:07")
+    c.wait_pending(job, "BeginTime")
+    assert c.job(job)["EligibleTime"] == "2037-03-04T05:06:07"
+
+
+def test_test_only_submits_nothing(c):
+    result = c.run("sbatch --test-only -n2 -w node3 --wrap", c.SLEEP)
+    assert (result.rc, result.out) == (0, "")
+    assert re.search(
+        rf"Job \d+ to start at {c.TIMESTAMP} .*using 2 processors on nodes node3 in partition main", result.err
+    )
+    assert c.queued() == []
+
+
 def test_unusable_scripts_are_refused(c):
     c.refused("sbatch absent.sh", "Unable to open file absent.sh")
     c.refused("sbatch " + c.write("empty.sh", ""), "script is empty")
@@ -220,6 +235,17 @@ def test_malformed_options_exit_255(c):
     c.refused("sbatch --mem=lots --wrap true", "Invalid --mem specification", rc=255)
 
 
+def test_unknown_names_exit_1(c):
+    for option, words in {
+        "-p nowhere": "Invalid partition name specified",
+        "-w node9": "Invalid node name specified",
+        "-C warpdrive": "Invalid feature specification",
+        "--reservation=nothing": "Requested reservation is invalid",
+    }.items():
+        result = c.refused(f"sbatch {option} --wrap true", f"sbatch: error: Batch job submission failed: {words}")
+        assert result.out == ""
+
+
 @pytest.mark.slow
 def test_time_limit_ends_the_job(c):
     job = c.running("-t 1")
@@ -229,3 +255,10 @@ def test_time_limit_ends_the_job(c):
     )
     c.wait_acct(job, "State", ["TIMEOUT"])
     assert int(c.acct(job, "ElapsedRaw")[0]) >= 60
+
+
+@pytest.mark.slow
+def test_signal_warns_the_batch_shell_before_the_limit(c):
+    job = c.running("-t 2 --signal=B:USR1@55", "trap 'echo warned; exit 0' USR1; while :; do sleep 0.2; done")
+    c.wait_state(job, "COMPLETED", timeout=150)
+    assert c.read(f"slurm-{job}.out") == "warned\n"
