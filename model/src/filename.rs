@@ -1,11 +1,12 @@
 //! File name patterns such as `slurm-%j.out`.
 
-use crate::{JobId, StepId};
+use crate::{Element, Job, JobId, StepId};
 
 /// What the letters of a pattern stand for.
 #[derive(Clone, Copy, Debug)]
 pub struct Subject<'a> {
     pub job: JobId,
+    pub element: Option<Element>,
     pub job_name: &'a str,
     pub user: &'a str,
     pub step: StepId,
@@ -45,11 +46,14 @@ pub fn expand(pattern: &str, subject: &Subject) -> String {
 
 fn replacement(letter: char, width: usize, subject: &Subject) -> Option<String> {
     let padded = |number: u64| format!("{number:0width$}");
+    let index = subject.element.map_or(NO_ARRAY_INDEX, |element| element.index.into());
     Some(match (letter, subject.step) {
         ('%', _) => "%".into(),
         ('J', StepId::Number(step)) => format!("{}.{step}", padded(subject.job.0)),
-        ('j' | 'J' | 'A', _) => padded(subject.job.0),
-        ('a', _) => padded(NO_ARRAY_INDEX),
+        ('j' | 'J', _) => padded(subject.job.0),
+        ('A', _) => padded(subject.element.map_or(subject.job, |element| element.array).0),
+        ('a', _) => padded(index),
+        ('b', _) => padded(index % 10),
         ('s', StepId::Number(step)) => padded(step.into()),
         ('s', StepId::Batch) => "batch".into(),
         ('N', _) => subject.node.into(),
@@ -61,9 +65,38 @@ fn replacement(letter: char, width: usize, subject: &Subject) -> Option<String> 
     })
 }
 
+impl Job {
+    /// What the letters stand for in the patterns of the batch script.
+    pub fn subject(&self) -> Subject<'_> {
+        let (job, element, job_name, user) = (self.id, self.element(), &self.spec.name, &self.owner.name);
+        let node = self.script_node().map_or("%N", |node| node.as_str());
+        Subject { job, element, job_name, user, step: StepId::Batch, node, node_index: 0, rank: 0 }
+    }
+
+    /// The batch script's input, output and error files.
+    pub fn files(&self) -> Option<[String; 3]> {
+        let (batch, dir) = (self.spec.batch.as_ref()?, std::path::Path::new(&self.spec.work_dir));
+        let mut subject = self.subject();
+        // Of indices that are still together, only the array is known.
+        let unsplit = self.array.as_ref().map(|array| Element { array: array.id, index: NO_ARRAY_INDEX as u32 });
+        subject.element = subject.element.or(unsplit);
+        let path = |pattern: &String| dir.join(expand(pattern, &subject)).display().to_string();
+        Some([&batch.stdin, &batch.stdout, &batch.stderr].map(path))
+    }
+}
+
 /// Whether the pattern names different files for different tasks or nodes.
 pub fn varies_by_task(pattern: &str) -> bool {
-    let one = Subject { job: JobId(1), job_name: "", user: "", step: StepId::Batch, node: "a", node_index: 0, rank: 0 };
+    let one = Subject {
+        job: JobId(1),
+        element: None,
+        job_name: "",
+        user: "",
+        step: StepId::Batch,
+        node: "a",
+        node_index: 0,
+        rank: 0,
+    };
     expand(pattern, &one) != expand(pattern, &Subject { node: "b", node_index: 1, rank: 1, ..one })
 }
 
@@ -75,6 +108,7 @@ mod tests {
 
     const SUBJECT: Subject = Subject {
         job: JobId(12),
+        element: Some(Element { array: JobId(10), index: 27 }),
         job_name: "%j",
         user: "ada",
         step: StepId::Number(3),
@@ -88,6 +122,7 @@ mod tests {
         assert_eq!(expand("%x-%j-%u-%N-%n-%3t-%J.out", &SUBJECT), "%j-12-ada-n2-1-005-12.3.out");
         assert_eq!(expand("%9j-100%%-%q-%", &SUBJECT), "000000012-100%-%q-%");
         assert_eq!(expand("a\\%j", &SUBJECT), "a%j");
+        assert_eq!(expand("%A_%3a-%b", &SUBJECT), "10_027-7");
         assert!(varies_by_task("out-%2t") && !varies_by_task("out-%%t-%j"));
     }
 

@@ -1,6 +1,6 @@
 //! Host lists: `gpu[08-11],login`.
 
-use crate::text::{joined, whole_number};
+use crate::text::{items, joined, whole_number};
 use crate::{NodeName, SpellingError};
 
 /// The most names that one list may stand for.
@@ -8,13 +8,8 @@ pub const MAX_NAMES: usize = 100_000;
 
 /// The names that a list stands for, in its order.
 pub fn expand(list: &str) -> Result<Vec<NodeName>, SpellingError> {
-    let mut in_brackets = false;
-    let is_separator = |c: char| {
-        in_brackets = c == '[' || (in_brackets && c != ']');
-        !in_brackets && (c == ',' || c.is_whitespace())
-    };
     let mut names = Vec::new();
-    for pattern in list.split(is_separator).filter(|pattern| !pattern.is_empty()) {
+    for pattern in items(list) {
         let expanded = expand_pattern(pattern, MAX_NAMES - names.len()).ok_or_else(|| {
             SpellingError::new(list, format!("a host list such as node[1-4,7], of at most {MAX_NAMES} names"))
         })?;
@@ -22,6 +17,14 @@ pub fn expand(list: &str) -> Result<Vec<NodeName>, SpellingError> {
             names.push(name.parse()?);
         }
     }
+    Ok(names)
+}
+
+/// The names that a list stands for, sorted and each once.
+pub fn expand_set(list: &str) -> Result<Vec<NodeName>, SpellingError> {
+    let mut names = expand(list)?;
+    names.sort();
+    names.dedup();
     Ok(names)
 }
 

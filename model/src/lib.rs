@@ -1,33 +1,49 @@
 //! Drover's vocabulary as plain data. Nothing here reads a clock or does I/O.
 
 pub mod api;
+mod array;
 pub mod config;
 pub mod constraint;
+pub mod dependency;
 pub mod filename;
 pub mod hostlist;
 mod ids;
+mod indices;
 mod job;
+mod license;
+pub mod limits;
 pub mod link;
+pub mod mail;
 mod memory;
 mod node;
 mod port;
 mod refusal;
+mod request;
+mod reservation;
+pub mod settings;
 mod spec;
 mod step;
 pub mod tasks;
 pub mod text;
 pub mod time;
+mod usage;
 pub mod variables;
 
+pub use array::{Array, ArrayRequest, Element, JobRef, Shape};
 pub use ids::{AttemptId, JobId, NodeName, StepId, User};
-pub use job::{Attempt, Cause, Ending, Exit, Fault, Job, JobHold, JobState, Reason, Share};
+pub use indices::Indices;
+pub use job::{Attempt, Cause, Ending, Exit, Fault, Forecast, Job, JobHold, JobState, Reason, Share, Stage};
+pub use license::License;
 pub use memory::Megabytes;
-pub use node::{Check, Hold, HoldOwner, Node, NodeState, Presence, Resources};
+pub use node::{Check, Hold, HoldOwner, Node, NodeState, Presence, Resources, Vitals};
 pub use port::{Counter, LinkLayer, Port, PortId, PortState};
 pub use refusal::{Refusal, SpellingError};
-pub use spec::{Batch, Gpus, JobSpec, Memory, NodeCount, Payload, Request, limits};
+pub use request::{Gpus, Memory, NodeCount, Request, gpu_amount, gres_amount};
+pub use reservation::{Reservation, ReservationFlag};
+pub use spec::{Allocation, Batch, JobSpec, Payload, Warning};
 pub use step::{Distribution, Step, StepRequest, StepShare};
 pub use time::{TimeLimit, Timestamp};
+pub use usage::{Spread, Usage};
 
 /// The same cases on every run, so that a failure can be repeated.
 #[cfg(test)]

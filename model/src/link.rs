@@ -29,6 +29,8 @@ pub enum Command {
     StopStep(StepId),
     Signal(Signal),
     SetTimeLeft(TimeLeft),
+    /// A line for the job's user to read.
+    Notify(String),
     /// These steps' results are stored.
     Acknowledge(StoredSteps),
     /// The end of the attempt on this node is stored: forget it.
@@ -44,6 +46,11 @@ pub struct Launch {
     pub multi_node: bool,
     /// Only for the first node of a batch job.
     pub script: Option<Script>,
+    pub element: Option<crate::Element>,
+    pub warning: Option<crate::Warning>,
+    pub hooks: crate::config::NodeHooks,
+    /// What the node's prolog and epilog are told of the job.
+    pub hook_variables: Vec<Variable>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,9 +62,11 @@ pub struct Script {
 }
 
 /// Relative, so that the clocks of controller and node need not agree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TimeLeft {
     pub duration: Option<Duration>,
+    /// The job's clock stands still, and so must its processes.
+    pub is_suspended: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,8 +115,11 @@ impl Report {
     pub fn check_limits(&self) -> Result<(), Refusal> {
         const MAX_PORTS: usize = 1024;
         let ports = match self {
-            Report::Inventory(Inventory { boot_id, resources, ports, .. }) => {
+            Report::Inventory(Inventory { boot_id, resources, ports, vitals, .. }) => {
                 limits::check_text("boot id", boot_id, limits::TEXT)?;
+                for text in vitals.iter().flat_map(|vitals| [&vitals.architecture, &vitals.system]) {
+                    limits::check_text("description of a node", text, limits::TEXT)?;
+                }
                 if !(1..=limits::COUNT).contains(&resources.cpus)
                     || resources.memory.0 == 0
                     || resources.gpus > limits::GPUS_PER_NODE
@@ -122,6 +134,7 @@ impl Report {
             Report::Attempt(AttemptReport { progress, check, .. }) => {
                 let detail = progress.trouble.as_ref().and_then(|trouble| trouble.cause.detail());
                 limits::check_size("cause", detail.map_or(0, str::len), MAX_TROUBLE)?;
+                limits::check_size("cause", progress.epilog_failure.as_ref().map_or(0, String::len), MAX_TROUBLE)?;
                 check.as_ref().map_or(&[][..], |read| &read.ports)
             }
             Report::Ports(read) => &read.ports,
@@ -149,6 +162,7 @@ pub struct Inventory {
     pub resources: Resources,
     pub ports: Vec<Port>,
     pub attempts: Vec<AttemptId>,
+    pub vitals: Option<crate::Vitals>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -174,6 +188,7 @@ pub struct Progress {
     pub trouble: Option<crate::Ending>,
     /// The trouble would meet any job that came to this node.
     pub is_node_unfit: bool,
+    pub epilog_failure: Option<String>,
     /// No process is left, and none will start.
     pub stopped: bool,
 }
@@ -197,4 +212,12 @@ pub struct StepResult {
     /// It was stopped before it could end by itself.
     pub interrupted: bool,
     pub at: Timestamp,
+    pub usage: crate::Usage,
+}
+
+impl StepResult {
+    /// Of a step that was stopped, and of whose tasks no more is known.
+    pub fn cut_short(step: StepId, exit: Exit, at: Timestamp) -> StepResult {
+        StepResult { step, exit, interrupted: true, at, usage: crate::Usage::default() }
+    }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::NodeSettings;
 use crate::constraint::{INFINIBAND, RDMA, ROCE};
 use crate::{AttemptId, LinkLayer, Megabytes, NodeName, Port, PortId, Timestamp};
 
@@ -46,9 +47,8 @@ pub struct Node {
     pub last_recovery: Option<Timestamp>,
     /// The agent said that it was stopping and would be back.
     pub restarting: bool,
-    /// From the configuration.
     #[serde(skip)]
-    pub site_features: Vec<String>,
+    pub settings: NodeSettings,
     #[serde(skip)]
     pub presence: Presence,
 }
@@ -60,6 +60,19 @@ pub struct Presence {
     pub silent_since: Option<Timestamp>,
     /// Attempts that still run there although they were given up for lost.
     pub strays: Vec<AttemptId>,
+    pub vitals: Option<Vitals>,
+}
+
+/// What a node says of itself for people to read. It is up to half a minute old.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Vitals {
+    pub architecture: String,
+    pub system: String,
+    pub booted: Timestamp,
+    pub agent_started: Timestamp,
+    /// The load average over five minutes, times 100.
+    pub load: u32,
+    pub free_memory: Megabytes,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +103,8 @@ pub enum Check {
     Silence,
     /// The node could not start a shepherd.
     Launch,
+    /// A prolog or an epilog failed. Only an administrator lifts this hold.
+    Hook,
 }
 
 impl Hold {
@@ -158,8 +173,8 @@ impl Node {
             relapses: 0,
             last_recovery: None,
             restarting: false,
-            site_features: Vec::new(),
-            presence: Presence { silent_since: Some(now), strays: Vec::new() },
+            settings: NodeSettings::default(),
+            presence: Presence { silent_since: Some(now), ..Presence::default() },
         }
     }
 
@@ -190,7 +205,7 @@ impl Node {
             (ROCE, has(LinkLayer::Ethernet)),
         ];
         let mut features: Vec<String> = found.into_iter().filter(|found| found.1).map(|found| found.0.into()).collect();
-        for feature in &self.site_features {
+        for feature in &self.settings.features {
             if !features.contains(feature) {
                 features.push(feature.clone());
             }

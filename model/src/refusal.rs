@@ -44,7 +44,21 @@ impl Refusal {
         Refusal::Invalid(format!("Requested node configuration is not available: {limit}"))
     }
 
+    pub fn unknown_partition(name: &str) -> Self {
+        Refusal::Invalid(format!("Invalid partition name specified: {}", excerpt(name)))
+    }
+
+    pub fn unknown_reservation(name: &str) -> Self {
+        Refusal::Invalid(format!("Requested reservation is invalid: there is none named {}", excerpt(name)))
+    }
+
     pub fn unknown_node(name: impl std::fmt::Display) -> Self {
         Refusal::Invalid(format!("Invalid node name specified: {name}"))
+    }
+}
+
+impl From<SpellingError> for Refusal {
+    fn from(error: SpellingError) -> Refusal {
+        Refusal::Invalid(error.to_string())
     }
 }

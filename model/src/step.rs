@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Cause, Ending, Exit, JobId, JobState, NodeName, Request, StepId, Timestamp, hostlist};
+use crate::{AttemptId, Cause, Ending, Exit, JobId, JobState, NodeName, Request, StepId, Timestamp, Usage, hostlist};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
@@ -24,6 +24,22 @@ pub struct Step {
     /// The order to stop reached a task that still ran.
     pub interrupted: bool,
     pub ending: Option<Ending>,
+    /// Of the tasks that have ended.
+    #[serde(default)]
+    pub usage: Usage,
+    /// The step from which its `srun` was called. It shares that one's CPUs.
+    #[serde(default)]
+    pub parent: Option<StepId>,
+    #[serde(default)]
+    pub time_limit: Option<crate::TimeLimit>,
+    /// Each task has this many of its node's GPUs to itself.
+    #[serde(default)]
+    pub gpus_per_task: Option<u32>,
+    /// As `SLURM_DISTRIBUTION` spells it.
+    #[serde(default)]
+    pub distribution: String,
+    #[serde(default)]
+    pub submit_line: String,
 }
 
 /// The part of a step that runs on one node.
@@ -37,29 +53,74 @@ pub struct StepShare {
 }
 
 /// How ranks are dealt to nodes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Distribution {
     #[default]
     Block,
     Cyclic,
+    /// So many at a time, in turns.
+    Plane(u32),
+    /// As `StepRequest::hosts` says.
+    Arbitrary,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+impl Distribution {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Distribution::Block => "block",
+            Distribution::Cyclic => "cyclic",
+            Distribution::Plane(_) => "plane",
+            Distribution::Arbitrary => "arbitrary",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StepRequest {
     pub job: JobId,
-    /// The attempt that the asking process belongs to, if it runs inside one.
+    /// The attempt and the step that the asking process belongs to, if it runs inside one.
     pub from_attempt: Option<AttemptId>,
+    pub from_step: Option<StepId>,
     pub key: String,
     pub name: String,
-    /// What it leaves unsaid comes from the job.
     pub request: Request,
+    /// What `srun`'s environment says. It fills in what `request` leaves unsaid, and the job fills in the rest.
+    pub inherited: Request,
     pub distribution: Distribution,
+    /// The node of each rank, for the arbitrary distribution.
+    pub hosts: Vec<NodeName>,
+    /// How many of the job's first nodes to pass over.
+    pub relative: u32,
     /// Take only the CPUs that the tasks need, and leave the rest to other steps.
     pub exact: bool,
     pub overlap: bool,
+    pub time_limit: Option<crate::TimeLimit>,
+    pub submit_line: String,
 }
 
 impl Step {
+    pub fn new(id: StepId, started: Timestamp, shares: Vec<StepShare>) -> Step {
+        Step {
+            id,
+            name: id.to_string(),
+            key: String::new(),
+            started,
+            shares,
+            overlaps: false,
+            reserves_gpus: false,
+            exit: Exit::SUCCESS,
+            stop: None,
+            interrupted: false,
+            ending: None,
+            usage: Usage::default(),
+            parent: None,
+            time_limit: None,
+            gpus_per_task: None,
+            distribution: String::new(),
+            submit_line: String::new(),
+        }
+    }
+
     pub fn state(&self) -> JobState {
         match self.ending.as_ref().map(|ending| &ending.cause) {
             None => JobState::Running,
@@ -86,6 +147,10 @@ impl Step {
 
     pub fn node_list(&self) -> String {
         hostlist::compress(self.shares.iter().map(|share| &share.node))
+    }
+
+    pub fn node_of(&self, rank: u32) -> Option<&NodeName> {
+        self.shares.iter().find(|share| share.ranks.contains(&rank)).map(|share| &share.node)
     }
 
     pub fn share_index(&self, node: &NodeName) -> Option<usize> {

@@ -6,7 +6,7 @@ use crate::{AttemptId, Exit, NodeName, StepId};
 /// How many bytes of input or output may be on their way to or from one node, unacknowledged.
 pub const WINDOW: u64 = 1 << 20;
 
-/// The controller's word that a user may run these ranks on this node.
+/// The controller's word that a user may do something with these ranks on this node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Credential {
     pub attempt: AttemptId,
@@ -17,6 +17,18 @@ pub struct Credential {
     pub ranks: Vec<u32>,
     pub cpus: u32,
     pub gpus: Vec<u32>,
+    pub gpus_per_task: Option<u32>,
+    pub access: Access,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Run,
+    /// Share the streams of tasks that run already.
+    Watch,
+    Measure,
+    /// Write files as the job's user. It names no step in particular.
+    Files,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,7 +39,7 @@ pub struct SignedCredential {
 }
 
 /// What every task of a step runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Program {
     /// Each argument ends in a NUL. The first names the program.
     pub arguments: Vec<u8>,
@@ -41,11 +53,25 @@ pub struct Program {
     pub stdout: Route,
     pub stderr: Route,
     pub append: bool,
+    /// `--multi-prog`: arguments for each of the node's tasks, in place of `arguments`.
+    pub arguments_by_task: Vec<Vec<u8>>,
+    /// `--pty`: the task that gets a terminal in place of its three streams.
+    pub terminal: Option<Terminal>,
+    pub task_prolog: Option<String>,
+    pub task_epilog: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terminal {
+    pub rank: u32,
+    pub rows: u16,
+    pub columns: u16,
 }
 
 /// Where one of a task's streams leads.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Route {
+    #[default]
     Srun,
     /// To srun for this rank, and nowhere for the others.
     SrunForRank(u32),
@@ -53,7 +79,9 @@ pub enum Route {
     File(String),
 }
 
-/// Opens a stream to a node. The first starts the tasks, and a later one takes over from a broken stream.
+/// Opens a stream to a node, for what the credential allows.
+///
+/// With `Access::Run`, the first starts the tasks, and a later one takes over from a broken stream.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Attach {
     pub credential: SignedCredential,
@@ -69,6 +97,28 @@ pub enum ToTasks {
     Signal(u8),
     /// End the tasks as `scancel` would.
     Stop,
+    Resize(Terminal),
+    /// From `sattach`: input for one rank, or for all.
+    Interject(Interjection),
+    /// With `Access::Files`: the `Input` that follows is this file's content.
+    File(FileHeader),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interjection {
+    pub rank: Option<u32>,
+    pub data: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileHeader {
+    /// Absolute, and a file name pattern.
+    pub path: String,
+    pub job_name: String,
+    pub mode: u32,
+    pub replaces: bool,
+    pub modified: Option<crate::Timestamp>,
+    pub accessed: Option<crate::Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,6 +134,14 @@ pub enum FromTasks {
     Event(NumberedEvent),
     /// The tasks have read this many bytes of input.
     InputTaken(u64),
+    /// The one answer to `Access::Measure`.
+    Measured(Measurement),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Measurement {
+    pub usage: crate::Usage,
+    pub pids: Vec<u32>,
 }
 
 /// Events count from zero, and are sent again on a new stream until they are acknowledged.

@@ -30,6 +30,24 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     known.into_iter().min_by_key(|word| strsim::damerau_levenshtein(&typed, &word.to_lowercase()))
 }
 
+/// The items of a list such as `a[1,2],b c`: commas and blanks divide it, except between brackets.
+pub fn items(list: &str) -> impl Iterator<Item = &str> {
+    let mut in_brackets = false;
+    let is_separator = move |c: char| {
+        in_brackets = c == '[' || (in_brackets && c != ']');
+        !in_brackets && (c == ',' || c.is_whitespace())
+    };
+    list.split(is_separator).filter(|item| !item.is_empty())
+}
+
+pub fn yes_or_no(text: &str) -> Result<bool, crate::SpellingError> {
+    match text.to_lowercase().as_str() {
+        "1" | "yes" | "true" => Ok(true),
+        "0" | "no" | "false" => Ok(false),
+        _ => Err(crate::SpellingError::new(text, "one of 0, 1, yes and no")),
+    }
+}
+
 /// `1 node`, `2 nodes`.
 pub fn counted(count: impl Into<u64>, noun: &str) -> String {
     let count = count.into();

@@ -3,7 +3,7 @@
 use crate::hostlist::counts;
 use crate::tasks::Credential;
 use crate::text::joined;
-use crate::{Gpus, Job, Memory, Request, Step, StepId};
+use crate::{Gpus, Job, Memory, Request, Share, Step, StepId};
 
 /// Names the socket of the gateway that commands talk to. Some tools delete every `SLURM_*` variable, so it is not one.
 pub const GATEWAY: &str = "DROVER_SOCKET";
@@ -40,7 +40,11 @@ impl Variables {
         self.set("SLURM_CLUSTER_NAME", cluster);
         self.set_both(["SLURM_JOB_ID", "SLURM_JOBID"], Some(job.id));
         self.set("SLURM_JOB_NAME", &spec.name);
-        self.set("SLURM_JOB_PARTITION", &spec.partition);
+        self.set("SLURM_JOB_PARTITION", job.partition());
+        self.set_or_remove("SLURM_JOB_QOS", spec.qos.as_ref());
+        self.set_or_remove("SLURM_JOB_RESERVATION", spec.reservation.as_ref());
+        self.set_or_remove("SLURM_JOB_DEPENDENCY", job.dependency.as_ref());
+        self.set_or_remove("SLURM_JOB_LICENSES", Some(joined(&spec.licenses, ",")).filter(|list| !list.is_empty()));
         self.set_or_remove("SLURM_JOB_ACCOUNT", spec.account.as_ref());
         self.set("SLURM_JOB_USER", &job.owner.name);
         self.set("SLURM_JOB_UID", job.owner.uid);
@@ -52,15 +56,52 @@ impl Variables {
         self.set("SLURM_JOB_CPUS_PER_NODE", counts(job.shares().iter().map(|share| share.cpus)));
         self.set_or_remove("SLURM_RESTART_COUNT", Some(job.restarts).filter(|restarts| *restarts > 0));
         self.set_or_remove("SLURM_JOB_START_TIME", job.started().map(|at| at.0 / 1000));
-        self.set_or_remove("SLURM_JOB_END_TIME", job.deadline().map(|at| at.0 / 1000));
-        let (per_node, per_cpu) = match request.memory {
-            Some(Memory::PerNode(amount)) => (Some(amount.0), None),
-            Some(Memory::PerCpu(amount)) => (None, Some(amount.0)),
-            None => (None, None),
-        };
-        self.set_or_remove("SLURM_MEM_PER_NODE", per_node);
-        self.set_or_remove("SLURM_MEM_PER_CPU", per_cpu);
-        self.set_or_remove("SLURM_GPUS", if let Some(Gpus::PerJob(count)) = request.gpus { Some(count) } else { None });
+        self.set_or_remove("SLURM_JOB_END_TIME", job.limit_reached().map(|at| at.0 / 1000));
+        let (element, shape) = (job.element(), job.array.as_ref().map(|array| array.shape));
+        self.set_or_remove("SLURM_ARRAY_JOB_ID", element.map(|element| element.array));
+        self.set_or_remove("SLURM_ARRAY_TASK_ID", element.map(|element| element.index));
+        self.set_or_remove("SLURM_ARRAY_TASK_COUNT", shape.map(|shape| shape.count));
+        self.set_or_remove("SLURM_ARRAY_TASK_MIN", shape.map(|shape| shape.min));
+        self.set_or_remove("SLURM_ARRAY_TASK_MAX", shape.map(|shape| shape.max));
+        self.set_or_remove("SLURM_ARRAY_TASK_STEP", shape.map(|shape| shape.step));
+        self.describe_request(request);
+    }
+
+    fn describe_request(&mut self, request: &Request) {
+        let memory = request.memory.map(Memory::amount).unwrap_or_default();
+        for (name, kind) in
+            [("NODE", Memory::PerNode(memory)), ("CPU", Memory::PerCpu(memory)), ("GPU", Memory::PerGpu(memory))]
+        {
+            self.set_or_remove(&format!("SLURM_MEM_PER_{name}"), (request.memory == Some(kind)).then_some(memory.0));
+        }
+        let count = request.gpus.map_or(0, Gpus::count);
+        let amount = joined(request.gpu_type.iter().cloned().chain([count.to_string()]), ":");
+        for (name, kind) in
+            [("", Gpus::PerJob(count)), ("_PER_NODE", Gpus::PerNode(count)), ("_PER_TASK", Gpus::PerTask(count))]
+        {
+            self.set_or_remove(&format!("SLURM_GPUS{name}"), (request.gpus == Some(kind)).then_some(&amount));
+        }
+        self.set_or_remove("SLURM_CPUS_PER_GPU", request.cpus_per_gpu);
+        self.set_or_remove("SLURM_OVERCOMMIT", request.overcommit.then_some(1));
+    }
+
+    /// What both a batch script and the command of an `salloc` are told.
+    fn describe_allocation(&mut self, cluster: &str, job: &Job) {
+        let request = &job.spec.request;
+        let tasks = || job.shares().iter().map(|share| share.tasks);
+        self.describe_job(cluster, job);
+        self.set("SLURM_NNODES", job.shares().len());
+        // Some frameworks take SLURM_NTASKS as a sign that srun started them, so it is set only where Slurm sets it.
+        let counted =
+            request.tasks.or(request.tasks_per_node).is_some() || matches!(request.gpus, Some(Gpus::PerTask(_)));
+        self.set_both(["SLURM_NTASKS", "SLURM_NPROCS"], counted.then(|| tasks().sum::<u32>()));
+        let room = |share: &Share| share.cpus / request.task_cpus().max(1);
+        self.set("SLURM_TASKS_PER_NODE", if counted { counts(tasks()) } else { counts(job.shares().iter().map(room)) });
+        self.set_or_remove("SLURM_NTASKS_PER_NODE", request.tasks_per_node);
+        self.set_or_remove("SLURM_CPUS_PER_TASK", request.cpus_per_task);
+        for name in ["ID", "_ID", "_NODELIST", "_NUM_NODES", "_NUM_TASKS", "_TASKS_PER_NODE", "_GPUS"] {
+            self.set_or_remove(&format!("SLURM_STEP{name}"), None::<u32>);
+        }
     }
 
     fn describe_share(&mut self, cpus: u32, gpus: &[u32], gpu_list_name: &str) {
@@ -71,6 +112,8 @@ impl Variables {
 
     fn describe_task(&mut self, node: &str, node_index: u32, ranks: &[u32], local_rank: usize) {
         self.set("SLURMD_NODENAME", node);
+        self.set("SLURM_TOPOLOGY_ADDR", node);
+        self.set("SLURM_TOPOLOGY_ADDR_PATTERN", "node");
         self.set("SLURM_NODEID", node_index);
         self.set("SLURM_GTIDS", joined(ranks, ","));
         self.set_or_remove("SLURM_PROCID", ranks.get(local_rank));
@@ -80,33 +123,56 @@ impl Variables {
 
 /// For the batch script of a job that has started.
 pub fn for_script(cluster: &str, job: &Job) -> Vec<Variable> {
-    let request = &job.spec.request;
-    let tasks = || job.shares().iter().map(|share| share.tasks);
     let mut variables = Variables::default();
-    variables.describe_job(cluster, job);
+    variables.describe_allocation(cluster, job);
     variables.set("ENVIRONMENT", "BATCH");
-    variables.set("SLURM_NNODES", job.shares().len());
-    // Some frameworks take SLURM_NTASKS as a sign that srun started them, so it is set only where Slurm sets it.
-    let counted = request.tasks.is_some() || request.tasks_per_node.is_some();
-    variables.set_both(["SLURM_NTASKS", "SLURM_NPROCS"], counted.then(|| tasks().sum::<u32>()));
-    variables.set(
-        "SLURM_TASKS_PER_NODE",
-        match counted {
-            true => counts(tasks()),
-            false => counts(job.shares().iter().map(|share| share.cpus / request.task_cpus().max(1))),
-        },
-    );
-    variables.set_or_remove("SLURM_NTASKS_PER_NODE", request.tasks_per_node);
-    variables.set_or_remove("SLURM_CPUS_PER_TASK", request.cpus_per_task);
-    for name in ["ID", "NODELIST", "NUM_NODES", "NUM_TASKS", "TASKS_PER_NODE", "GPUS"] {
-        variables.set_or_remove(&format!("SLURM_STEP_{name}"), None::<u32>);
-    }
-    variables.set_or_remove("SLURM_STEPID", None::<u32>);
     if let Some(first) = job.shares().first() {
         variables.set("HOSTNAME", &first.node);
         variables.describe_share(first.cpus, &first.gpus, "SLURM_JOB_GPUS");
         variables.describe_task(first.node.as_str(), 0, &[0], 0);
     }
+    variables.0
+}
+
+/// For the command of an `salloc`.
+pub fn for_allocation(cluster: &str, job: &Job) -> Vec<Variable> {
+    let mut variables = Variables::default();
+    variables.describe_allocation(cluster, job);
+    variables.0
+}
+
+/// For the site's prologs, epilogs and mail program. `share` is that of the node on which the program runs.
+pub fn for_hook(cluster: &str, job: &Job, share: Option<&Share>) -> Vec<Variable> {
+    let mut variables = Variables::default();
+    variables.describe_job(cluster, job);
+    variables.set("SLURM_UID", job.owner.uid);
+    variables.set("SLURM_JOB_WORK_DIR", &job.spec.work_dir);
+    variables.set("SLURM_JOB_RESTART_COUNT", job.restarts);
+    variables.set_or_remove("SLURM_JOB_COMMENT", job.spec.comment.as_ref());
+    variables.set_or_remove("SLURM_JOB_EXTRA", job.spec.extra.as_ref());
+    variables.set_or_remove("SLURM_JOB_CONSTRAINTS", job.spec.request.constraint.as_ref());
+    variables.set_or_remove("SLURM_WCKEY", job.spec.wckey.as_ref());
+    variables.set("SLURM_JOB_OVERSUBSCRIBE", if job.spec.request.exclusive { "NO" } else { "OK" });
+    for (name, file) in ["STDIN", "STDOUT", "STDERR"].iter().zip(job.files().into_iter().flatten()) {
+        variables.set(&format!("SLURM_JOB_{name}"), file);
+    }
+    if let Some(share) = share {
+        variables.set("SLURMD_NODENAME", &share.node);
+        variables.describe_share(share.cpus, &share.gpus, "SLURM_JOB_GPUS");
+    }
+    if let Some(attempt) = job.attempt.as_ref().filter(|_| job.ending.is_some()) {
+        variables.0.extend(for_exit(job.exit(), attempt.derived_exit));
+    }
+    variables.0
+}
+
+/// What an epilog is told of how the job ended.
+pub fn for_exit(exit: crate::Exit, derived: crate::Exit) -> Vec<Variable> {
+    let wait_status = |exit: crate::Exit| u32::from(exit.code) << 8 | u32::from(exit.signal);
+    let mut variables = Variables::default();
+    variables.set("SLURM_JOB_EXIT_CODE", wait_status(exit));
+    variables.set("SLURM_JOB_EXIT_CODE2", exit);
+    variables.set("SLURM_JOB_DERIVED_EC", wait_status(derived));
     variables.0
 }
 
@@ -118,6 +184,7 @@ pub fn for_step(cluster: &str, job: &Job, step: &Step, request: &Request) -> Vec
     variables.set_both(["SLURM_STEP_ID", "SLURM_STEPID"], Some(step.id).filter(|id| *id != StepId::Batch));
     variables.set("SLURM_STEP_NODELIST", step.node_list());
     variables.set_both(["SLURM_STEP_NUM_NODES", "SLURM_NNODES"], Some(step.shares.len()));
+    variables.set("SLURM_DISTRIBUTION", &step.distribution);
     variables.set("SLURM_STEP_NUM_TASKS", step.tasks());
     variables.set_both(["SLURM_NTASKS", "SLURM_NPROCS"], Some(step.tasks()));
     variables.set_both(["SLURM_STEP_TASKS_PER_NODE", "SLURM_TASKS_PER_NODE"], Some(tasks_per_node));
@@ -130,6 +197,11 @@ pub fn for_step(cluster: &str, job: &Job, step: &Step, request: &Request) -> Vec
 pub fn for_task(credential: &Credential, local_rank: usize) -> Vec<Variable> {
     let mut variables = Variables::default();
     variables.describe_share(credential.cpus, &credential.gpus, "SLURM_STEP_GPUS");
+    if let Some(each @ 1..) = credential.gpus_per_task
+        && let Some(own) = credential.gpus.chunks(each as usize).nth(local_rank)
+    {
+        variables.set("CUDA_VISIBLE_DEVICES", joined(own, ","));
+    }
     variables.describe_task(credential.node.as_str(), credential.node_index, &credential.ranks, local_rank);
     variables.0
 }

@@ -1,8 +1,11 @@
 //! Which model type travels as which message: always the one of the same name.
 
 use drover_model::api::*;
-use drover_model::config::Partition;
+use drover_model::config::*;
+use drover_model::dependency::*;
 use drover_model::link::*;
+use drover_model::mail::*;
+use drover_model::settings::*;
 use drover_model::tasks::*;
 use drover_model::variables::Variable;
 use drover_model::*;
@@ -16,11 +19,16 @@ structs! {
     User { uid, gid, name }
     AttemptId { job, number }
     NodeCount { min, max }
-    Request { nodes, tasks, tasks_per_node, cpus_per_task, memory, gpus, constraint, required, excluded, exclusive }
-    Batch { stdin, stdout, stderr, append, umask }
+    Request {
+        nodes, tasks, tasks_per_node, cpus_per_task, memory, gpus, constraint, required, excluded, exclusive,
+        cpus_per_node, cpus_per_gpu, gpu_type, overcommit, spread, fewest_nodes
+    }
+    Batch { stdin, stdout, stderr, append, umask, logs_in }
     JobSpec {
         name, partition, account, comment, request, time_limit, no_requeue, no_kill, patience, work_dir, submit_dir,
-        submit_host, command, batch,
+        submit_host, command, batch, allocation, qos, wckey, admin_comment, extra, prefer, licenses, reservation, begin,
+        deadline, time_min, warning, mail, nice, priority, kill_on_invalid_dependency, submit_line, submit_session,
+        asks_for_requeue
     }
     Payload { script, arguments, environment }
     Variable { name, value }
@@ -29,23 +37,58 @@ structs! {
     Share { node, tasks, cpus, memory, gpus, cleared }
     Fault { node, detail, noticed, over }
     StepShare { node, ranks, cpus, gpus, done }
-    Step { id, name, key, started, shares, overlaps, reserves_gpus, exit, stop, interrupted, ending }
-    Attempt { started, shares, steps, next_step, signals_sent, exit, derived_exit, last_failed_step, faults }
-    Job { id, owner, spec, submitted, hold, restarts, node_failures, attempt, ending, reason }
+    Step {
+        id, name, key, started, shares, overlaps, reserves_gpus, exit, stop, interrupted, ending, usage, parent,
+        time_limit, gpus_per_task, distribution, submit_line
+    }
+    Attempt {
+        started, shares, steps, next_step, signals_sent, exit, derived_exit, last_failed_step, faults, partition,
+        time_limit, is_backfilled, stage, suspended_since, suspended_for, mailed_percent, usage
+    }
+    Job {
+        id, owner, spec, submitted, hold, restarts, node_failures, attempt, ending, reason, forecast, array, dependency,
+        deferred_until, freed
+    }
+    License { name, count }
+    Warning { signal, before, is_for_shell }
+    Mail { events, user }
+    Forecast { start, nodes }
+    Shape { count, min, max, step }
+    Array { id, indices, is_element, throttle, shape, has_begun }
+    Element { array, index }
+    JobRef { id, indices }
+    Term { condition, job, standing, saw_failure, is_of_array }
+    Dependency { is_any, terms }
+    Spread { total, min, min_rank, max, max_rank }
+    Usage {
+        tasks, user_millis, system_millis, cpu_millis, resident_bytes, virtual_bytes, major_faults, read_bytes,
+        written_bytes
+    }
 }
 
 oneofs! {
     StepId in step_id { Number; Batch }
     TimeLimit in time_limit { Minutes; Unlimited }
-    Memory in memory { PerNode, PerCpu; }
-    Gpus in gpus { PerNode, PerJob; }
-    Cause in cause { Exited, LaunchFailed, Cancelled, NodeFailure; TimeLimit, Requeued }
+    Memory in memory { PerNode, PerCpu, PerGpu; }
+    Gpus in gpus { PerNode, PerJob, PerTask; }
+    Cause in cause { Exited, LaunchFailed, Cancelled, NodeFailure, PrologFailed; TimeLimit, Requeued, Deadline }
     Target in target { Step; Steps, Everything }
+    Condition in condition { After; AfterAny, AfterOk, AfterNotOk, AfterCorr, Singleton }
+    Standing in standing { DueAt; Open, Met, Failed }
 }
 
 enums! {
-    JobHold { User, Administrator }
-    Reason { None, Resources, Priority, ReqNodeNotAvail, PartitionTimeLimit, PartitionConfig }
+    JobHold { User, Administrator, LaunchFailure, ReservationDeleted }
+    Reason {
+        None, Resources, Priority, ReqNodeNotAvail, PartitionTimeLimit, PartitionConfig, PartitionDown,
+        PartitionInactive, PartitionNodeLimit, JobArrayTaskLimit, Licenses, Reservation, Maintenance
+    }
+    Allocation { Attended, Detached }
+    Stage { Work, Prolog, Epilog, Over }
+    MailEvent {
+        InvalidDependency, Begin, End, Fail, Requeue, StageOut, TimeLimit, TimeLimit90, TimeLimit80, TimeLimit50,
+        ArrayTasks
+    }
 }
 
 // node.proto
@@ -55,11 +98,13 @@ structs! {
     PortId { device, number }
     Port { id, state, physical_state, link_layer, megabits_per_second, width, interface, adapter, firmware }
     Hold { owner, reason, evidence, since, down, quiet_period, lifts_at }
-    Presence { silent_since, strays }
+    Presence { silent_since, strays, vitals }
     Node {
         name, key, boot_id, address, resources, ports, best_ports, cut_off_since, holds, relapses, last_recovery,
-        restarting, site_features, presence,
+        restarting, presence, settings
     }
+    NodeSettings { features, weight, gpu_type, comment, extra }
+    Vitals { architecture, system, booted, agent_started, load, free_memory }
 }
 
 oneofs! {
@@ -67,75 +112,115 @@ oneofs! {
 }
 
 enums! {
-    PortState { Down, Init, Armed, Active, ActiveDefer, Unknown }
-    LinkLayer { InfiniBand, Ethernet, Unknown }
-    Check { Ports, Silence, Launch }
+    PortState { Unknown, Down, Init, Armed, Active, ActiveDefer }
+    LinkLayer { Unknown, InfiniBand, Ethernet }
+    Check { Ports, Silence, Launch, Hook }
+}
+
+// site.proto
+
+structs! {
+    Partition {
+        name, nodes, is_default, max_time, default_time, patience, has_all_nodes, state, is_hidden, min_nodes,
+        max_nodes, default_memory, priority_tier, is_exclusive
+    }
+    NodeStatus { node, allocated, completing, gpus_in_use }
+    Cluster { name, listen, settings, partitions, nodes, reservations, licenses }
+    Reservation { name, start, end, nodes, users, accounts, partition, comment, flags }
+    LicenseUse { name, total, used }
+    Setting { key, value }
+    Settings { items }
+    SiteChange { verb, kind, name, settings }
+    Calls { name, count, total_micros }
+    Statistics {
+        since, submitted, started, completed, cancelled, failed, backfilled, pending, running, passes, last_pass,
+        last_pass_micros, longest_pass_micros, total_pass_micros, last_queue_length, total_queue_length, calls_by_kind,
+        calls_by_user
+    }
+}
+
+enums! {
+    PartitionState { Up, Down, Drain, Inactive }
+    ReservationFlag { Maint, IgnoreJobs, Overlap, SpecNodes, AllNodes }
+    Verb { Create, Update, Delete }
+    SiteKind { Partition, Reservation, Node }
 }
 
 // controller.proto
 
 structs! {
-    Submission { key, spec, payload, hold }
+    Submission { key, spec, payload, hold, array, dependency }
     Submitted { job, warning }
-    JobFilter { ids, users, names, partitions, accounts, states, nodes, ended_since, submitted_until }
+    JobFilter { users, names, partitions, accounts, states, nodes, ended_since, submitted_until, jobs }
     HistoryQuery { filter, with_steps, with_earlier_attempts }
     JobRecord { job, steps }
     Charge { attempt, step }
     SignalRequest { number, target }
     Requeue { attempt, hold }
-    Update { name, comment, partition, time_limit, requeue }
-    JobChange { job, edit }
-    JobRefusal { job, refusal }
-    StepRequest { job, from_attempt, key, name, request, distribution, exact, overlap }
+    JobChange { job, edit, indices }
+    JobRefusal { refusal, job }
+    StepRequest {
+        job, from_attempt, key, name, request, exact, overlap, from_step, inherited, distribution, hosts, relative,
+        time_limit, submit_line
+    }
     Ticket { address, credential }
     Grant { cluster, job, step, tickets }
-    Partition { name, nodes, is_default, max_time, default_time, patience }
-    NodeStatus { node, allocated, completing }
-    Cluster { name, listen, settings, partitions, nodes }
     NodeChange { nodes, edit }
     TokenRequest { lifetime, node }
+    ArrayRequest { indices, throttle }
+    Trial { job, start, cpus, nodes, partition }
+    Visit { job, step, access }
 }
 
 oneofs! {
-    Edit in edit { CancelStep, Signal, Requeue, Update; Cancel, Hold, UserHold, Release }
+    Edit in edit {
+        CancelStep, Signal, Requeue, Update, Notify, Finish; Cancel, Hold, UserHold, Release, Suspend, Resume, Top
+    }
     Refusal in refusal { Denied, Invalid; UnknownJob, AlreadyEnded, Busy }
     NodeEdit in node_edit { Drain, Down; Resume, ForceResume }
+    Distribution in distribution { Plane; Block, Cyclic, Arbitrary }
 }
 
 enums! {
-    JobState { Pending, Running, Completing, Completed, Cancelled, Failed, Timeout, NodeFail, Requeued }
-    Distribution { Block, Cyclic }
+    JobState {
+        Pending, Running, Completing, Completed, Cancelled, Failed, Timeout, NodeFail, Requeued, Configuring, Suspended,
+        Deadline, Foreign
+    }
 }
 
 // link.proto
 
 structs! {
-    Inventory { boot_id, address, resources, ports, attempts }
+    Inventory { boot_id, address, resources, ports, attempts, vitals }
     Ports { ports }
     AttemptReport { attempt, progress, sent, check }
-    Progress { steps, trouble, is_node_unfit, stopped }
-    StepResult { step, exit, interrupted, at }
+    Progress { steps, trouble, is_node_unfit, stopped, epilog_failure }
+    StepResult { step, exit, interrupted, at, usage }
     Order { attempt, action }
-    Launch { owner, time_left, kill_wait, multi_node, script }
+    Launch { owner, time_left, kill_wait, multi_node, script, element, warning, hooks, hook_variables }
     Script { spec, variables, payload }
-    TimeLeft { duration }
+    TimeLeft { duration, is_suspended }
     Stop { cause, grace }
     Signal { serial, number, target }
     StoredSteps { steps }
+    NodeHooks { prolog, epilog, task_prolog, task_epilog, prolog_timeout, epilog_timeout }
 }
 
 oneofs! {
     Report in report { Inventory, Ports, Attempt, UsesFabric; Restarting }
     Action in action { Start, Tell; InspectFabricUse }
-    Command in command { Stop, StopStep, Signal, SetTimeLeft, Acknowledge; Release }
+    Command in command { Stop, StopStep, Signal, SetTimeLeft, Acknowledge, Notify; Release }
 }
 
 // tasks.proto
 
 structs! {
-    Credential { attempt, step, uid, node, node_index, ranks, cpus, gpus }
+    Credential { attempt, step, uid, node, node_index, ranks, cpus, gpus, gpus_per_task, access }
     SignedCredential { credential, signature }
-    Program { arguments, environment, variables, work_dir, umask, job_name, stdin, stdout, stderr, append }
+    Program {
+        arguments, environment, variables, work_dir, umask, job_name, stdin, stdout, stderr, append, arguments_by_task,
+        terminal, task_prolog, task_epilog
+    }
     Attach { credential, program }
     Input { offset, data }
     Output { rank, is_stderr, data }
@@ -144,14 +229,22 @@ structs! {
     Account { gid, groups, home, shell }
     Assignment { attempt, node, launch, account, gateway, commands }
     CheckedAttach { credential, program }
+    Terminal { rank, rows, columns }
+    Interjection { rank, data }
+    FileHeader { path, job_name, mode, replaces, modified, accessed }
+    Measurement { usage, pids }
 }
 
 oneofs! {
     Route in route { SrunForRank, File; Srun }
-    ToTasks in to_tasks { Attach, Input, Received, Signal; Stop }
+    ToTasks in to_tasks { Attach, Input, Received, Signal, Resize, Interject, File; Stop }
     TaskEvent in task_event { Output, Exited, Notice; Done }
-    FromTasks in from_tasks { Event, InputTaken; }
+    FromTasks in from_tasks { Event, InputTaken, Measured; }
     ToShepherd in to_shepherd { Assign, Command, Serve; Adopt }
+}
+
+enums! {
+    Access { Run, Watch, Measure, Files }
 }
 
 #[cfg(test)]
@@ -174,6 +267,8 @@ mod tests {
             spec,
             payload: Some(Payload { script: vec![0xff], ..Payload::default() }),
             hold: true,
+            array: "1-9:2%2".parse().ok(),
+            dependency: "afterok:1_2?singleton".parse().ok(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::constraint::Constraint;
-use drover_model::{JobId, Megabytes, NodeName, Timestamp};
+use drover_model::{Indices, JobId, Megabytes, NodeName, Timestamp};
 
 /// A message from a peer that does not describe a valid value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,10 +60,13 @@ macro_rules! scalars {
 scalars! {
     bool => bool, |same| same, Ok;
     u32 => u32, |same| same, Ok;
+    i32 => i32, |same| same, Ok;
     u64 => u64, |same| same, Ok;
     String => String, |same| same, Ok;
     Vec<u8> => Vec<u8>, |same| same, Ok;
     u8 => u32, u32::from, |number| number.try_into().map_err(Malformed::new);
+    u16 => u32, u32::from, |number| number.try_into().map_err(Malformed::new);
+    Indices => String, String::from, |text| text.parse().map_err(Malformed::new);
     Megabytes => u64, |amount| amount.0, |amount| Ok(Megabytes(amount));
     Timestamp => i64, |instant| instant.0, |millis| Ok(Timestamp(millis));
     Duration => u64, |span| span.as_millis().try_into().unwrap_or(u64::MAX), |millis| Ok(Duration::from_millis(millis));

@@ -1,18 +1,25 @@
 //! `drover.toml`: the one file that configures a cluster.
 
+mod amend;
+mod partition;
 mod read;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+pub use amend::Amendment;
+pub use partition::{Partition, PartitionState};
 pub use read::{ConfigError, database_url};
 
-use crate::{Megabytes, NodeName, TimeLimit};
+use crate::{License, Megabytes, NodeName};
 
 pub const CONTROLLER_PORT: u16 = 7817;
 pub const AGENT_PORT: u16 = 7818;
+
+const HOOK_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 /// An agent that is not heard from for this long gets no new work.
@@ -26,6 +33,8 @@ pub struct Config {
     pub listen: SocketAddr,
     /// Users besides root who may act on every job and node.
     pub administrators: Vec<String>,
+    /// Their uids, which the controller looks up when it reads the file.
+    pub administrator_uids: Vec<u32>,
     /// Nodes, besides the controller's host, from which root and administrators are accepted.
     pub admin_hosts: Vec<NodeName>,
     /// Without it, a job gets the same fraction of a node's memory as of its CPUs.
@@ -35,29 +44,57 @@ pub struct Config {
     /// How often a job is requeued after node failures.
     pub max_requeues: u32,
     pub patience: Option<Duration>,
-    /// Never empty, and exactly one is the default.
+    /// At most one is the default.
     pub partitions: Vec<Partition>,
-    pub features: Vec<Feature>,
+    pub nodes: BTreeMap<NodeName, NodeSettings>,
+    pub licenses: Vec<License>,
     pub health: Health,
+    /// One more than the highest index.
+    pub max_array_size: u32,
+    /// Cancel a job whose dependency can never be met, unless it says otherwise.
+    pub kill_on_invalid_dependency: bool,
+    /// Whether a batch job that says nothing may be requeued.
+    pub requeue: bool,
+    /// How many waiting jobs keep later ones off the resources that they will start on. Zero turns backfill off.
+    pub backfill_depth: u32,
+    pub node_hooks: NodeHooks,
+    pub controller_prolog: Option<String>,
+    pub controller_epilog: Option<String>,
+    pub hold_on_prolog_failure: bool,
+    pub submit_filter: Option<String>,
+    pub submit_filter_timeout: Duration,
+    pub mail_program: Option<String>,
+    /// Added to recipients that are bare user names.
+    pub mail_domain: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Partition {
-    pub name: String,
-    /// Sorted. Empty stands for every node that joins.
-    pub nodes: Vec<NodeName>,
-    pub is_default: bool,
-    pub max_time: TimeLimit,
-    pub default_time: Option<TimeLimit>,
-    pub patience: Option<Duration>,
+/// The site's programs that run on a job's nodes. Each is a file, a directory, or a pattern with `*`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeHooks {
+    pub prolog: Option<String>,
+    pub epilog: Option<String>,
+    pub task_prolog: Option<String>,
+    pub task_epilog: Option<String>,
+    /// For every prolog, the controller's too.
+    pub prolog_timeout: Duration,
+    pub epilog_timeout: Duration,
 }
 
-/// A feature that the site gives to some nodes.
+/// What the site says of a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Feature {
-    pub name: String,
-    /// Sorted.
-    pub nodes: Vec<NodeName>,
+pub struct NodeSettings {
+    pub features: Vec<String>,
+    /// Nodes with less are used first.
+    pub weight: u32,
+    pub gpu_type: Option<String>,
+    pub comment: Option<String>,
+    pub extra: Option<String>,
+}
+
+impl Default for NodeSettings {
+    fn default() -> Self {
+        NodeSettings { features: Vec::new(), weight: 1, gpu_type: None, comment: None, extra: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,13 +115,31 @@ impl Default for Config {
             database: None,
             listen: (Ipv4Addr::UNSPECIFIED, CONTROLLER_PORT).into(),
             administrators: Vec::new(),
+            administrator_uids: Vec::new(),
             admin_hosts: Vec::new(),
             default_memory_per_cpu: None,
             kill_wait: Duration::from_secs(30),
             max_requeues: 5,
             patience: None,
             partitions: vec![Partition { is_default: true, ..Partition::named("main") }],
-            features: Vec::new(),
+            nodes: BTreeMap::new(),
+            licenses: Vec::new(),
+            max_array_size: 1_000_001,
+            kill_on_invalid_dependency: false,
+            requeue: true,
+            backfill_depth: 16,
+            node_hooks: NodeHooks {
+                prolog_timeout: HOOK_TIMEOUT,
+                epilog_timeout: HOOK_TIMEOUT,
+                ..NodeHooks::default()
+            },
+            controller_prolog: None,
+            controller_epilog: None,
+            hold_on_prolog_failure: true,
+            submit_filter: None,
+            submit_filter_timeout: Duration::from_secs(10),
+            mail_program: None,
+            mail_domain: None,
             health: Health {
                 quiet_period: Duration::from_secs(5 * 60),
                 max_quiet_period: Duration::from_secs(4 * 3600),
@@ -101,26 +156,8 @@ impl Config {
         self.partitions.iter().find(|partition| partition.name == name || (name.is_empty() && partition.is_default))
     }
 
-    pub fn features_of(&self, node: &NodeName) -> Vec<String> {
-        let given = self.features.iter().filter(|feature| feature.nodes.binary_search(node).is_ok());
-        given.map(|feature| feature.name.clone()).collect()
-    }
-}
-
-impl Partition {
-    fn named(name: &str) -> Partition {
-        Partition {
-            name: name.into(),
-            nodes: Vec::new(),
-            is_default: false,
-            max_time: TimeLimit::Unlimited,
-            default_time: None,
-            patience: None,
-        }
-    }
-
-    pub fn contains(&self, node: &NodeName) -> bool {
-        self.nodes.is_empty() || self.nodes.binary_search(node).is_ok()
+    pub fn settings_of(&self, node: &NodeName) -> NodeSettings {
+        self.nodes.get(node).cloned().unwrap_or_default()
     }
 }
 

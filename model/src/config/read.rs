@@ -7,11 +7,11 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{CONTROLLER_PORT, Config, Feature, Partition, check_patience};
+use super::{CONTROLLER_PORT, Config, Partition, check_patience};
 use crate::constraint::is_feature_name;
-use crate::text::{excerpt, nearest};
+use crate::text::{excerpt, nearest, whole_number};
 use crate::time::parse_duration;
-use crate::{NodeName, hostlist};
+use crate::{Indices, License, NodeName, hostlist};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {message}")]
@@ -42,6 +42,27 @@ struct File {
     kill_wait: Option<Text>,
     max_requeues: Option<u32>,
     patience: Option<Text>,
+    max_array_size: Option<Text>,
+    kill_on_invalid_dependency: Option<bool>,
+    requeue: Option<bool>,
+    backfill_depth: Option<u32>,
+    prolog: Option<Text>,
+    epilog: Option<Text>,
+    task_prolog: Option<Text>,
+    task_epilog: Option<Text>,
+    controller_prolog: Option<Text>,
+    controller_epilog: Option<Text>,
+    prolog_timeout: Option<Text>,
+    epilog_timeout: Option<Text>,
+    hold_on_prolog_failure: Option<bool>,
+    submit_filter: Option<Text>,
+    submit_filter_timeout: Option<Text>,
+    mail_program: Option<Text>,
+    mail_domain: Option<Text>,
+    #[serde(default)]
+    licenses: BTreeMap<Spanned<String>, u32>,
+    #[serde(default)]
+    node: BTreeMap<Spanned<String>, NodeTable>,
     #[serde(default)]
     partition: BTreeMap<Spanned<String>, PartitionTable>,
     #[serde(default)]
@@ -58,6 +79,21 @@ struct PartitionTable {
     max_time: Option<Text>,
     default_time: Option<Text>,
     patience: Option<Text>,
+    state: Option<Text>,
+    hidden: Option<bool>,
+    min_nodes: Option<Text>,
+    max_nodes: Option<Text>,
+    default_memory_per_cpu: Option<Text>,
+    default_memory_per_node: Option<Text>,
+    priority_tier: Option<Text>,
+    exclusive: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NodeTable {
+    weight: Option<u32>,
+    gpu_type: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,11 +115,11 @@ impl Config {
         source.set(&mut self.cluster, &file.cluster, name)?;
         source.set(&mut self.database, &file.database, |text| database_url(text).map(Some))?;
         source.set(&mut self.listen, &file.listen, address)?;
-        source.set(&mut self.admin_hosts, &file.admin_hosts, node_set)?;
+        source.set(&mut self.admin_hosts, &file.admin_hosts, hostlist::expand_set)?;
         source.set(&mut self.default_memory_per_cpu, &file.default_memory_per_cpu, |text| text.parse().map(Some))?;
         source.set(&mut self.kill_wait, &file.kill_wait, parse_duration)?;
         source.set(&mut self.patience, &file.patience, patience)?;
-        self.administrators = file.administrators.unwrap_or(self.administrators);
+        self.administrators = file.administrators.clone().unwrap_or(self.administrators);
         self.max_requeues = file.max_requeues.unwrap_or(self.max_requeues);
 
         let health = &mut self.health;
@@ -92,13 +128,61 @@ impl Config {
         source.set(&mut health.evict_after, &file.health.evict_after, parse_duration)?;
         health.observe_only = file.health.observe_only.unwrap_or(health.observe_only);
 
-        for (key, nodes) in file.features {
-            let mut feature = Feature { name: source.key(&key)?, nodes: Vec::new() };
-            source.set(&mut feature.nodes, &Some(nodes), node_set)?;
-            self.features.push(feature);
+        source.set(&mut self.max_array_size, &file.max_array_size, array_size)?;
+        self.kill_on_invalid_dependency = file.kill_on_invalid_dependency.unwrap_or(self.kill_on_invalid_dependency);
+        self.requeue = file.requeue.unwrap_or(self.requeue);
+        self.backfill_depth = file.backfill_depth.unwrap_or(self.backfill_depth);
+        for (key, count) in &file.licenses {
+            let name = key.get_ref().clone();
+            if !License::is_name(&name) {
+                return Err(source.error(key.span().start, format!("'{}' is not a licence's name", excerpt(&name))));
+            }
+            self.licenses.retain(|known| known.name != name);
+            self.licenses.push(License { name, count: *count });
         }
+        self.add_programs(&source, &file)?;
+        self.add_nodes(&source, &file)?;
         self.add_partitions(&source, &file.partition)?;
         Ok(self)
+    }
+
+    fn add_programs(&mut self, source: &Source, file: &File) -> Result<(), ConfigError> {
+        let hooks = &mut self.node_hooks;
+        let programs = [
+            (&mut hooks.prolog, &file.prolog),
+            (&mut hooks.epilog, &file.epilog),
+            (&mut hooks.task_prolog, &file.task_prolog),
+            (&mut hooks.task_epilog, &file.task_epilog),
+            (&mut self.controller_prolog, &file.controller_prolog),
+            (&mut self.controller_epilog, &file.controller_epilog),
+            (&mut self.submit_filter, &file.submit_filter),
+            (&mut self.mail_program, &file.mail_program),
+        ];
+        programs.into_iter().try_for_each(|(setting, value)| source.set(setting, value, program))?;
+        source.set(&mut hooks.prolog_timeout, &file.prolog_timeout, timeout)?;
+        source.set(&mut hooks.epilog_timeout, &file.epilog_timeout, timeout)?;
+        source.set(&mut self.submit_filter_timeout, &file.submit_filter_timeout, timeout)?;
+        self.hold_on_prolog_failure = file.hold_on_prolog_failure.unwrap_or(self.hold_on_prolog_failure);
+        source.set(&mut self.mail_domain, &file.mail_domain, |text| name(text).map(Some))
+    }
+
+    fn add_nodes(&mut self, source: &Source, file: &File) -> Result<(), ConfigError> {
+        for (key, list) in &file.features {
+            let feature = source.key(key)?;
+            for node in source.read(list, hostlist::expand_set)? {
+                let features = &mut self.nodes.entry(node).or_default().features;
+                features.extend((!features.contains(&feature)).then(|| feature.clone()));
+            }
+        }
+        for (key, table) in in_written_order(&file.node) {
+            let gpu_type = table.gpu_type.as_ref().map(|text| source.read(text, name)).transpose()?;
+            for node in some_nodes(key.get_ref()).map_err(|message| source.error(key.span().start, message))? {
+                let settings = self.nodes.entry(node).or_default();
+                settings.weight = table.weight.unwrap_or(settings.weight);
+                settings.gpu_type = gpu_type.clone().or(settings.gpu_type.take());
+            }
+        }
+        Ok(())
     }
 
     fn add_partitions(
@@ -106,14 +190,12 @@ impl Config {
         source: &Source,
         tables: &BTreeMap<Spanned<String>, PartitionTable>,
     ) -> Result<(), ConfigError> {
-        let mut tables: Vec<_> = tables.iter().collect();
-        tables.sort_by_key(|(key, _)| key.span().start);
         // The built-in partition stands in only for a file that names none.
         if !tables.is_empty() && self.partitions == Config::default().partitions {
             self.partitions.clear();
         }
         let mut default: Option<String> = None;
-        for (key, table) in tables {
+        for (key, table) in in_written_order(tables) {
             let name = source.key(key)?;
             if table.default == Some(true)
                 && let Some(other) = default.replace(name.clone())
@@ -127,14 +209,36 @@ impl Config {
                 self.partitions.len() - 1
             });
             let partition = &mut self.partitions[index];
-            let nodes = |text: &str| if text.eq_ignore_ascii_case("all") { Ok(Vec::new()) } else { some_nodes(text) };
-            source.set(&mut partition.nodes, &table.nodes, nodes)?;
-            source.set(&mut partition.max_time, &table.max_time, str::parse)?;
-            source.set(&mut partition.default_time, &table.default_time, |text| text.parse().map(Some))?;
-            source.set(&mut partition.patience, &table.patience, patience)?;
-            if partition.default_time > Some(partition.max_time) {
-                return Err(source.error(key.span().start, format!("the default_time of {name} is above its max_time")));
+            if let Some(list) = &table.nodes {
+                source.read(list, |text| {
+                    if text.eq_ignore_ascii_case("all") { Ok(()) } else { some_nodes(text).map(drop) }
+                })?;
             }
+            let settings = [
+                ("Nodes", &table.nodes),
+                ("MaxTime", &table.max_time),
+                ("DefaultTime", &table.default_time),
+                ("State", &table.state),
+                ("MinNodes", &table.min_nodes),
+                ("MaxNodes", &table.max_nodes),
+                ("DefMemPerCPU", &table.default_memory_per_cpu),
+                ("DefMemPerNode", &table.default_memory_per_node),
+                ("PriorityTier", &table.priority_tier),
+            ];
+            for (setting, value) in settings {
+                value.iter().try_for_each(|value| source.read(value, |text| partition.set(setting, text)))?;
+            }
+            source.set(&mut partition.patience, &table.patience, patience)?;
+            partition.is_hidden = table.hidden.unwrap_or(partition.is_hidden);
+            partition.is_exclusive = table.exclusive.unwrap_or(partition.is_exclusive);
+            let contradiction = match (&table.default_memory_per_cpu, &table.default_memory_per_node) {
+                (Some(_), Some(_)) => Some(format!("{name} has a default memory both per CPU and per node")),
+                _ if partition.default_time > Some(partition.max_time) => {
+                    Some(format!("the default_time of {name} is above its max_time"))
+                }
+                _ => None,
+            };
+            contradiction.map_or(Ok(()), |message| Err(source.error(key.span().start, message)))?;
         }
         let default = default.or_else(|| Some(self.partition("").or(self.partitions.first())?.name.clone()));
         self.partitions
@@ -164,14 +268,24 @@ impl Source<'_> {
         parse: impl Fn(&str) -> Result<T, E>,
     ) -> Result<(), ConfigError> {
         if let Some(value) = value {
-            let parsed = match value.get_ref() {
-                Scalar::Text(text) => parse(text.trim()),
-                Scalar::Number(number) => parse(&number.to_string()),
-            };
-            *setting = parsed.map_err(|error| self.error(value.span().start, error))?;
+            *setting = self.read(value, parse)?;
         }
         Ok(())
     }
+
+    fn read<T, E: ToString>(&self, value: &Text, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<T, ConfigError> {
+        let parsed = match value.get_ref() {
+            Scalar::Text(text) => parse(text.trim()),
+            Scalar::Number(number) => parse(&number.to_string()),
+        };
+        parsed.map_err(|error| self.error(value.span().start, error))
+    }
+}
+
+fn in_written_order<T>(tables: &BTreeMap<Spanned<String>, T>) -> Vec<(&Spanned<String>, &T)> {
+    let mut tables: Vec<_> = tables.iter().collect();
+    tables.sort_by_key(|(key, _)| key.span().start);
+    tables
 }
 
 /// Turns serde's "unknown field `a`, expected one of `b`, `c`" into a suggestion.
@@ -182,7 +296,6 @@ fn explain(message: &str) -> String {
         .filter(|_| message.starts_with("unknown field"))
         .and_then(|key| Some((key, nearest(key, quoted)?)))
     {
-        Some((key @ ("prolog" | "epilog"), _)) => format!("'{key}' is not implemented in Drover"),
         Some((key, known)) => format!("unknown key '{}'; the nearest known key is '{known}'", excerpt(key)),
         None => message.into(),
     }
@@ -210,15 +323,30 @@ fn address(text: &str) -> Result<SocketAddr, String> {
         .map_err(|_| format!("'{}' is not an address such as 0.0.0.0:7817", excerpt(text)))
 }
 
-fn node_set(text: &str) -> Result<Vec<NodeName>, String> {
-    let mut nodes = hostlist::expand(text).map_err(|error| error.to_string())?;
-    nodes.sort();
-    nodes.dedup();
-    Ok(nodes)
+fn some_nodes(text: &str) -> Result<Vec<NodeName>, String> {
+    let nodes = hostlist::expand_set(text).map_err(|error| error.to_string())?;
+    Some(nodes).filter(|nodes| !nodes.is_empty()).ok_or_else(|| "name some nodes, or say \"ALL\"".into())
 }
 
-fn some_nodes(text: &str) -> Result<Vec<NodeName>, String> {
-    Some(node_set(text)?).filter(|nodes| !nodes.is_empty()).ok_or_else(|| "name some nodes, or say \"ALL\"".into())
+/// An empty text takes away what an earlier file has set.
+fn program(text: &str) -> Result<Option<String>, String> {
+    match text {
+        "" => Ok(None),
+        _ if text.starts_with('/') && !text.contains('\0') => Ok(Some(text.into())),
+        _ => Err(format!("'{}' is not an absolute path", excerpt(text))),
+    }
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    let timeout = parse_duration(text).map_err(|error| error.to_string())?;
+    Some(timeout).filter(|timeout| !timeout.is_zero()).ok_or_else(|| "a timeout must be above zero".into())
+}
+
+fn array_size(text: &str) -> Result<u32, String> {
+    let most = Indices::LARGEST + 1;
+    whole_number(text)
+        .filter(|size| *size <= most)
+        .ok_or_else(|| format!("'{}' is not a size up to {most}", excerpt(text)))
 }
 
 fn patience(text: &str) -> Result<Option<Duration>, String> {

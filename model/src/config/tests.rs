@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::TimeLimit;
 
 const SAMPLE: &str = r#"cluster = "lab"
 database = "sqlite:///var/lib/drover/state.db"
@@ -30,7 +31,7 @@ fn a_file_replaces_the_built_in_partition() {
     let config = read(SAMPLE).unwrap();
     let partitions: Vec<_> = config.partitions.iter().map(|p| (p.name.as_str(), p.is_default, p.max_time)).collect();
     assert_eq!(partitions, [("short", false, TimeLimit::Minutes(30)), ("long", true, TimeLimit::Minutes(2880))]);
-    assert_eq!(config.features_of(&"node4".parse().unwrap()), ["big"]);
+    assert_eq!(config.settings_of(&"node4".parse().unwrap()).features, ["big"]);
     assert_eq!(config.health.quiet_period, Duration::from_secs(90));
 }
 

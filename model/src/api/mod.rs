@@ -1,38 +1,75 @@
 //! What commands ask the controller, and what it answers.
 
+mod cluster;
+
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::config::Partition;
+pub use cluster::{Calls, Cluster, LicenseUse, NodeStatus, Statistics};
+
+use crate::dependency::Dependency;
 use crate::link::Target;
-use crate::tasks::SignedCredential;
+use crate::settings::Settings;
+use crate::tasks::{Access, SignedCredential};
 use crate::{
-    Job, JobId, JobSpec, JobState, Node, NodeName, NodeState, Payload, Refusal, Resources, Step, StepId, TimeLimit,
-    Timestamp,
+    Array, ArrayRequest, Exit, Indices, Job, JobHold, JobId, JobRef, JobSpec, JobState, NodeName, Payload, Refusal,
+    Step, StepId, Timestamp, User,
 };
 
 /// How long an ended job stays in `squeue -t all`. By its id it can always be found.
 pub const RECENT: Duration = Duration::from_secs(300);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Submission {
     /// Chosen by the command, so that a repeated submission finds the job that the first made.
     pub key: String,
     pub spec: JobSpec,
     pub payload: Option<Payload>,
     pub hold: bool,
+    pub array: Option<ArrayRequest>,
+    pub dependency: Option<Dependency>,
+}
+
+impl Submission {
+    pub fn into_job(self, id: JobId, owner: User, now: Timestamp) -> Job {
+        Job {
+            hold: self.hold.then_some(JobHold::User),
+            array: self.array.map(|request| Array::new(id, request)),
+            dependency: self.dependency.map(Dependency::unjudged),
+            deferred_until: self.spec.begin.filter(|begin| *begin > now),
+            ..Job::new(id, owner, self.spec, now)
+        }
+    }
+
+    /// Takes over what was changed of the job that it would make.
+    pub fn follow(&mut self, job: Job) {
+        (self.hold, self.dependency) = (job.hold.is_some(), job.dependency);
+        self.array = job.array.map(|array| ArrayRequest { indices: array.indices, throttle: array.throttle });
+        self.spec = std::sync::Arc::unwrap_or_clone(job.spec);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Submitted {
     pub job: JobId,
+    /// A line each.
     pub warning: Option<String>,
+}
+
+/// What would become of a submission.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trial {
+    pub job: JobId,
+    pub start: Timestamp,
+    pub cpus: u32,
+    pub nodes: Vec<NodeName>,
+    pub partition: String,
 }
 
 /// Selects jobs. An empty list allows everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobFilter {
-    pub ids: Vec<JobId>,
+    pub jobs: Vec<JobRef>,
     /// Names or uids.
     pub users: Vec<String>,
     pub names: Vec<String>,
@@ -47,11 +84,11 @@ pub struct JobFilter {
 
 impl JobFilter {
     /// These jobs, however long ago they ended.
-    pub fn by_ids(ids: Vec<JobId>) -> JobFilter {
-        JobFilter { ids, ended_since: Some(Timestamp(0)), ..JobFilter::default() }
+    pub fn naming(jobs: Vec<JobRef>) -> JobFilter {
+        JobFilter { jobs, ended_since: Some(Timestamp(0)), ..JobFilter::default() }
     }
 
-    /// Checks all but the ids, which are looked up and not searched for.
+    /// Checks all but `jobs`, which are looked up and not searched for.
     pub fn admits(&self, job: &Job) -> bool {
         fn allows<T>(list: &[T], matches: impl Fn(&T) -> bool) -> bool {
             list.is_empty() || list.iter().any(matches)
@@ -59,7 +96,7 @@ impl JobFilter {
         let state = job.state();
         allows(&self.users, |user| *user == job.owner.name || user.parse() == Ok(job.owner.uid))
             && allows(&self.names, |name| *name == job.spec.name)
-            && allows(&self.partitions, |name| *name == job.spec.partition)
+            && allows(&self.partitions, |name| job.partition().split(',').any(|its| its == name))
             && allows(&self.accounts, |name| Some(name) == job.spec.account.as_ref())
             && allows(&self.states, |wanted| *wanted == state)
             && allows(&self.nodes, |node| job.attempt.as_ref().is_some_and(|run| run.share_index(node).is_some()))
@@ -86,7 +123,19 @@ pub struct JobRecord {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JobChange {
     pub job: JobId,
+    /// With these, `job` is an array. Without them, an array's id stands for all of it.
+    pub indices: Option<Indices>,
     pub edit: Edit,
+}
+
+impl JobChange {
+    pub fn new(JobRef { id, indices }: JobRef, edit: Edit) -> JobChange {
+        JobChange { job: id, indices, edit }
+    }
+
+    pub fn target(&self) -> JobRef {
+        JobRef { id: self.job, indices: self.indices.clone() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,7 +149,14 @@ pub enum Edit {
     UserHold,
     Release,
     Requeue(Requeue),
-    Update(Update),
+    Update(Settings),
+    Suspend,
+    Resume,
+    /// Put it before its owner's other pending jobs.
+    Top,
+    Notify(String),
+    /// From `salloc`, whose command has ended so.
+    Finish(Exit),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,22 +172,13 @@ pub struct Requeue {
     pub hold: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Update {
-    pub name: Option<String>,
-    pub comment: Option<String>,
-    pub partition: Option<String>,
-    pub time_limit: Option<TimeLimit>,
-    pub requeue: Option<bool>,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JobRefusal {
-    pub job: JobId,
+    pub job: JobRef,
     pub refusal: Refusal,
 }
 
-/// What an `srun` looks after: its step, or the whole job if it made that itself. If srun dies, that is cancelled.
+/// What an `srun` or `salloc` looks after: a step, or the job that it made. If the command dies, that is cancelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Charge {
     pub attempt: crate::AttemptId,
@@ -146,6 +193,15 @@ pub struct Grant {
     pub step: Step,
     /// One for each of the step's shares.
     pub tickets: Vec<Ticket>,
+}
+
+/// Asks for tickets to a job's nodes that start nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Visit {
+    pub job: JobId,
+    /// Without it, the grant is for all of the job's nodes.
+    pub step: Option<StepId>,
+    pub access: Access,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -170,55 +226,34 @@ pub enum NodeEdit {
     ForceResume,
 }
 
+/// What `scontrol` does to a partition, a reservation or the settings of nodes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SiteChange {
+    pub verb: Verb,
+    pub kind: SiteKind,
+    /// A host list for nodes. A new reservation may leave it empty.
+    pub name: String,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Create,
+    Update,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SiteKind {
+    Partition,
+    Reservation,
+    Node,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TokenRequest {
     pub lifetime: Duration,
     /// The token is for this name alone, and may take it over from an earlier machine.
     pub node: Option<NodeName>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cluster {
-    pub name: String,
-    /// Where agents reach the controller.
-    pub listen: SocketAddr,
-    /// The rest of the configuration, by name.
-    pub settings: Vec<crate::variables::Variable>,
-    pub partitions: Vec<Partition>,
-    /// Sorted by name.
-    pub nodes: Vec<NodeStatus>,
-}
-
-impl Cluster {
-    pub fn node(&self, name: &NodeName) -> Option<&NodeStatus> {
-        self.nodes.get(self.nodes.binary_search_by(|status| status.node.name.cmp(name)).ok()?)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeStatus {
-    pub node: Node,
-    pub allocated: Resources,
-    pub completing: bool,
-}
-
-impl NodeStatus {
-    pub fn state(&self) -> NodeState {
-        match self.node.holds.as_slice() {
-            [] => self.use_state(),
-            holds if holds.iter().any(|hold| hold.down) => NodeState::Down,
-            _ if self.use_state() == NodeState::Idle => NodeState::Drained,
-            _ => NodeState::Draining,
-        }
-    }
-
-    /// The state that it would have without its holds.
-    pub fn use_state(&self) -> NodeState {
-        match self.allocated.cpus {
-            _ if self.completing => NodeState::Completing,
-            0 => NodeState::Idle,
-            cpus if cpus < self.node.resources.cpus => NodeState::Mixed,
-            _ => NodeState::Allocated,
-        }
-    }
 }

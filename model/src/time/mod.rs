@@ -1,5 +1,7 @@
 //! Instants, time limits and durations, in Slurm's spellings.
 
+mod instant;
+
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
@@ -36,28 +38,6 @@ impl Timestamp {
     /// `2026-03-04T05:06:07`
     pub fn format(self, zone: &TimeZone) -> String {
         self.strftime("%Y-%m-%dT%H:%M:%S", zone)
-    }
-
-    /// Reads `YYYY-MM-DD[THH:MM[:SS]]`, `HH:MM[:SS]`, `today`, `midnight`, `now` or `now±COUNT[UNIT]`.
-    pub fn parse(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timestamp, SpellingError> {
-        let lower = text.to_lowercase();
-        let read = || {
-            if let Some(offset) = lower.strip_prefix("now") {
-                let span = |text: &str| whole_number(text).map(Duration::from_secs).or(parse_duration(text).ok());
-                return match offset.split_at_checked(1) {
-                    Some(("+", text)) => Some(now + span(text)?),
-                    Some(("-", text)) => Some(now - span(text)?),
-                    _ => offset.is_empty().then_some(now),
-                };
-            }
-            let today = jiff::Timestamp::from_millisecond(now.0).ok()?.to_zoned_datetime(zone.clone()).date();
-            let civil = match lower.as_str() {
-                "today" | "midnight" => today.into(),
-                _ => text.parse().ok().or_else(|| Some(today.to_datetime(text.parse().ok()?)))?,
-            };
-            Some(Timestamp(zone.to_timestamp(civil).ok()?.as_millisecond()))
-        };
-        read().ok_or_else(|| SpellingError::new(text, "a time such as 2026-03-04T05:06, 14:30, today or now-2hours"))
     }
 }
 
@@ -192,20 +172,6 @@ mod tests {
     }
 
     #[test]
-    fn instants_are_read_in_the_given_zone() {
-        let zone = TimeZone::fixed(jiff::tz::offset(2));
-        let now = Timestamp::parse("2026-03-04T05:06:07", Timestamp(0), &zone).unwrap();
-        assert_eq!(now.format(&TimeZone::UTC), "2026-03-04T03:06:07");
-        let read = |text| Timestamp::parse(text, now, &zone).unwrap().format(&zone);
-        assert_eq!(read("now-1hour"), "2026-03-04T04:06:07");
-        assert_eq!(read("now+2days"), "2026-03-06T05:06:07");
-        assert_eq!(read("now-7"), "2026-03-04T05:06:00");
-        assert_eq!(read("today"), "2026-03-04T00:00:00");
-        assert_eq!(read("14:30"), "2026-03-04T14:30:00");
-        assert_eq!(read("2025-01-02"), "2025-01-02T00:00:00");
-    }
-
-    #[test]
     fn durations_need_a_unit_and_cannot_be_negative() {
         assert_eq!(parse_duration("1h30m"), Ok(Duration::from_secs(5400)));
         assert!(parse_duration("30").is_err() && parse_duration("-5s").is_err());
@@ -219,13 +185,6 @@ mod tests {
             let limit = TimeLimit::Minutes(minutes);
             prop_assert_eq!(limit.format(long_clock).parse(), Ok(limit));
             prop_assert_eq!(limit.format(short_clock).parse(), Ok(limit));
-        }
-
-        #[test]
-        fn whatever_is_accepted_as_an_instant_can_be_printed(text in "(now)?[-+:0-9Tdhé ]{0,24}") {
-            if let Ok(instant) = Timestamp::parse(&text, Timestamp(0), &TimeZone::UTC) {
-                prop_assert!(!instant.format(&TimeZone::UTC).is_empty());
-            }
         }
     }
 }

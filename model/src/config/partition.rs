@@ -1,0 +1,135 @@
+//! Partitions, and their settings under the names that `scontrol` gives them.
+
+use std::time::Duration;
+
+use crate::settings::{canonical, number, unless_unlimited};
+use crate::text::yes_or_no;
+use crate::{Megabytes, Memory, NodeName, Refusal, SpellingError, TimeLimit, hostlist};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Partition {
+    pub name: String,
+    /// Every node that joins is in it, whatever `nodes` says.
+    pub has_all_nodes: bool,
+    /// Sorted.
+    pub nodes: Vec<NodeName>,
+    pub is_default: bool,
+    pub max_time: TimeLimit,
+    pub default_time: Option<TimeLimit>,
+    pub patience: Option<Duration>,
+    pub state: PartitionState,
+    /// Listings leave it and its jobs out unless they are asked for all.
+    pub is_hidden: bool,
+    pub min_nodes: u32,
+    pub max_nodes: Option<u32>,
+    pub default_memory: Option<Memory>,
+    /// Jobs of a higher tier are placed first.
+    pub priority_tier: u32,
+    /// Every job gets whole nodes.
+    pub is_exclusive: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PartitionState {
+    Up,
+    /// It takes jobs, and starts none.
+    Down,
+    /// It starts jobs, and takes no new ones.
+    Drain,
+    Inactive,
+}
+
+impl PartitionState {
+    pub fn name(self) -> &'static str {
+        match self {
+            PartitionState::Up => "UP",
+            PartitionState::Down => "DOWN",
+            PartitionState::Drain => "DRAIN",
+            PartitionState::Inactive => "INACTIVE",
+        }
+    }
+
+    fn read(text: &str) -> Result<PartitionState, SpellingError> {
+        let all = [PartitionState::Up, PartitionState::Down, PartitionState::Drain, PartitionState::Inactive];
+        let state = all.into_iter().find(|state| state.name().eq_ignore_ascii_case(text));
+        state.ok_or_else(|| SpellingError::new(text, "one of UP, DOWN, DRAIN and INACTIVE"))
+    }
+}
+
+impl Partition {
+    pub const KEYS: &str = "Nodes Default MaxTime DefaultTime State Hidden MinNodes MaxNodes DefMemPerCPU DefMemPerNode PriorityTier OverSubscribe";
+
+    pub(super) fn named(name: &str) -> Partition {
+        Partition {
+            name: name.into(),
+            has_all_nodes: true,
+            nodes: Vec::new(),
+            is_default: false,
+            max_time: TimeLimit::Unlimited,
+            default_time: None,
+            patience: None,
+            state: PartitionState::Up,
+            is_hidden: false,
+            min_nodes: 0,
+            max_nodes: None,
+            default_memory: None,
+            priority_tier: 1,
+            is_exclusive: false,
+        }
+    }
+
+    pub fn contains(&self, node: &NodeName) -> bool {
+        self.has_all_nodes || self.nodes.binary_search(node).is_ok()
+    }
+
+    /// The limit of a job that gives none.
+    pub fn usual_time(&self) -> TimeLimit {
+        self.default_time.unwrap_or(self.max_time)
+    }
+
+    pub(super) fn set(&mut self, key: &str, value: &str) -> Result<(), Refusal> {
+        let memory = |kind: fn(Megabytes) -> Memory| -> Result<_, Refusal> {
+            Ok(unless_unlimited(value, |text| Ok(text.parse::<Megabytes>()?))?.filter(|amount| amount.0 > 0).map(kind))
+        };
+        match canonical(key, Partition::KEYS)? {
+            "Nodes" if value.eq_ignore_ascii_case("all") => (self.has_all_nodes, self.nodes) = (true, Vec::new()),
+            "Nodes" => (self.has_all_nodes, self.nodes) = (false, hostlist::expand_set(value)?),
+            "Default" => self.is_default = yes_or_no(value)?,
+            "MaxTime" => self.max_time = value.parse()?,
+            "DefaultTime" if value.eq_ignore_ascii_case("none") => self.default_time = None,
+            "DefaultTime" => self.default_time = Some(value.parse()?),
+            "State" => self.state = PartitionState::read(value)?,
+            "Hidden" => self.is_hidden = yes_or_no(value)?,
+            "MinNodes" => self.min_nodes = number(value)?,
+            "MaxNodes" => self.max_nodes = unless_unlimited(value, number)?,
+            "DefMemPerCPU" => self.default_memory = memory(Memory::PerCpu)?,
+            "DefMemPerNode" => self.default_memory = memory(Memory::PerNode)?,
+            "PriorityTier" => self.priority_tier = number(value)?,
+            _ if value.eq_ignore_ascii_case("exclusive") => self.is_exclusive = true,
+            _ if value.eq_ignore_ascii_case("no") => self.is_exclusive = false,
+            _ => return Err(SpellingError::new(value, "NO or EXCLUSIVE: jobs never share CPUs in Drover").into()),
+        }
+        Ok(())
+    }
+
+    /// A text that differs exactly if the setting does. `key` is one of `KEYS`.
+    pub(super) fn get(&self, key: &str) -> String {
+        match key {
+            "Nodes" if self.has_all_nodes => "ALL".into(),
+            "Nodes" => hostlist::compress(&self.nodes),
+            "Default" => self.is_default.to_string(),
+            "MaxTime" => self.max_time.to_string(),
+            "DefaultTime" => self.default_time.map(|limit| limit.to_string()).unwrap_or_default(),
+            "State" => self.state.name().into(),
+            "Hidden" => self.is_hidden.to_string(),
+            "MinNodes" => self.min_nodes.to_string(),
+            "MaxNodes" => self.max_nodes.map(|most| most.to_string()).unwrap_or_default(),
+            "DefMemPerCPU" | "DefMemPerNode" => match self.default_memory {
+                Some(Memory::PerCpu(each)) => format!("{each} per CPU"),
+                other => other.map(|memory| memory.amount().to_string()).unwrap_or_default(),
+            },
+            "PriorityTier" => self.priority_tier.to_string(),
+            _ => self.is_exclusive.to_string(),
+        }
+    }
+}

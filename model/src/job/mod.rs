@@ -1,0 +1,251 @@
+//! A job, its current attempt, and how it ends.
+
+mod attempt;
+mod state;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use attempt::{Attempt, Cause, Ending, Exit, Fault, Share, Stage};
+use serde::{Deserialize, Serialize};
+pub use state::{Forecast, JobState, Reason};
+
+use crate::dependency::{Dependency, Standing};
+use crate::{Array, AttemptId, JobId, JobSpec, NodeName, Step, StepId, TimeLimit, Timestamp, User, hostlist};
+
+/// The priority of a job with the id 0, as in Slurm.
+const TOP_PRIORITY: i64 = 0xffff_0000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub owner: User,
+    pub spec: Arc<JobSpec>,
+    pub submitted: Timestamp,
+    pub hold: Option<JobHold>,
+    /// The number of the current attempt, or of the next one while the job is pending.
+    pub restarts: u32,
+    /// How many attempts were requeued because a node failed.
+    pub node_failures: u32,
+    /// Attempts are stored in rows of their own.
+    #[serde(skip)]
+    pub attempt: Option<Attempt>,
+    pub ending: Option<Ending>,
+    /// Why the scheduler's last pass did not start the job.
+    #[serde(skip)]
+    pub reason: Reason,
+    #[serde(skip)]
+    pub forecast: Option<Forecast>,
+    #[serde(default)]
+    pub array: Option<Array>,
+    #[serde(default)]
+    pub dependency: Option<Dependency>,
+    /// Set while the job waits for this instant.
+    #[serde(default)]
+    pub deferred_until: Option<Timestamp>,
+    /// When it last stopped waiting for a hold, a dependency or an instant.
+    #[serde(default)]
+    pub freed: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobHold {
+    User,
+    Administrator,
+    /// A prolog failed. The owner may release it.
+    LaunchFailure,
+    /// Its reservation is gone. The owner may release it.
+    ReservationDeleted,
+}
+
+impl Job {
+    pub fn new(id: JobId, owner: User, spec: JobSpec, submitted: Timestamp) -> Job {
+        Job {
+            id,
+            owner,
+            spec: Arc::new(spec),
+            submitted,
+            hold: None,
+            restarts: 0,
+            node_failures: 0,
+            attempt: None,
+            ending: None,
+            reason: Reason::None,
+            forecast: None,
+            array: None,
+            dependency: None,
+            deferred_until: None,
+            freed: None,
+        }
+    }
+
+    pub fn state(&self) -> JobState {
+        let in_hook = matches!(self.stage(), Stage::Prolog | Stage::Epilog);
+        match (&self.ending, &self.attempt) {
+            (None, None) => JobState::Pending,
+            (None, Some(_)) if in_hook => JobState::Configuring,
+            (None, Some(attempt)) if attempt.suspended_since.is_some() => JobState::Suspended,
+            (None, Some(_)) => JobState::Running,
+            (Some(_), _) if in_hook || self.occupied().next().is_some() => JobState::Completing,
+            (Some(ending), _) => ending.cause.state(),
+        }
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.attempt.as_ref().map(|attempt| attempt.stage).unwrap_or_default()
+    }
+
+    pub fn dependency_standing(&self) -> Standing {
+        self.dependency.as_ref().map_or(Standing::Met, Dependency::standing)
+    }
+
+    /// Whether nothing but the scheduler keeps it from starting.
+    pub fn is_ready(&self) -> bool {
+        self.state() == JobState::Pending
+            && self.hold.is_none()
+            && self.deferred_until.is_none()
+            && self.dependency_standing() == Standing::Met
+    }
+
+    /// Slurm's `EligibleTime`: since when it could have started, or from when it can.
+    pub fn eligible(&self) -> Option<Timestamp> {
+        let is_blocked = self.hold.is_some() || self.dependency_standing() != Standing::Met;
+        match self.attempt.is_none() && is_blocked {
+            true => self.deferred_until,
+            false => self.deferred_until.or(self.freed).or(Some(self.submitted)),
+        }
+    }
+
+    /// Earlier jobs have more, and a held job has none. A job keeps it when it is requeued.
+    pub fn priority(&self) -> u32 {
+        let earned = TOP_PRIORITY - self.family().0 as i64 - i64::from(self.spec.nice);
+        match self.hold {
+            Some(_) => 0,
+            None => self.spec.priority.unwrap_or(earned.clamp(1, i64::from(u32::MAX) - 2) as u32),
+        }
+    }
+
+    /// The one that it runs in, or else all that it asked for.
+    pub fn partition(&self) -> &str {
+        self.attempt.as_ref().and_then(|attempt| attempt.partition.as_deref()).unwrap_or(&self.spec.partition)
+    }
+
+    pub fn attempt_id(&self) -> AttemptId {
+        AttemptId { job: self.id, number: self.restarts }
+    }
+
+    pub fn cause(&self) -> Option<&Cause> {
+        self.ending.as_ref().map(|ending| &ending.cause)
+    }
+
+    pub fn shares(&self) -> &[Share] {
+        self.attempt.as_ref().map_or(&[], |attempt| &attempt.shares)
+    }
+
+    /// The shares on which something may still run.
+    pub fn occupied(&self) -> impl Iterator<Item = &Share> {
+        self.shares().iter().filter(|share| !share.cleared)
+    }
+
+    /// The job's share of `node`, unless that is cleared.
+    pub fn share_on(&self, node: &NodeName) -> Option<&Share> {
+        let attempt = self.attempt.as_ref()?;
+        attempt.shares.get(attempt.share_index(node)?).filter(|share| !share.cleared)
+    }
+
+    /// What the job keeps others from having of one of its shares. As in Slurm, a suspended job gives up its CPUs.
+    pub fn in_use(&self, share: &Share) -> Share {
+        Share { cpus: if self.state() == JobState::Suspended { 0 } else { share.cpus }, ..share.clone() }
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        self.attempt.as_ref().map_or(&[], |attempt| &attempt.steps)
+    }
+
+    pub fn node_list(&self) -> String {
+        hostlist::compress(self.shares().iter().map(|share| &share.node))
+    }
+
+    /// The node that runs the batch script.
+    pub fn script_node(&self) -> Option<&NodeName> {
+        self.shares().first().filter(|_| self.spec.batch.is_some()).map(|share| &share.node)
+    }
+
+    /// The step whose end is the job's end.
+    pub fn main_step(&self) -> Option<StepId> {
+        let step = if self.spec.batch.is_some() { StepId::Batch } else { StepId::Number(0) };
+        self.spec.allocation.is_none().then_some(step)
+    }
+
+    /// Only a stored script can be run again.
+    pub fn is_requeueable(&self) -> bool {
+        self.spec.batch.is_some() && !self.spec.no_requeue
+    }
+
+    pub fn time_limit(&self) -> TimeLimit {
+        let granted = self.attempt.as_ref().and_then(|attempt| attempt.time_limit);
+        granted.or(self.spec.time_limit).unwrap_or(TimeLimit::Unlimited)
+    }
+
+    pub fn started(&self) -> Option<Timestamp> {
+        self.attempt.as_ref().map(|attempt| attempt.started)
+    }
+
+    pub fn ended(&self) -> Option<Timestamp> {
+        self.ending.as_ref().map(|ending| ending.at)
+    }
+
+    /// When it reaches its time limit, not counting a suspension that still lasts.
+    pub fn limit_reached(&self) -> Option<Timestamp> {
+        let attempt = self.attempt.as_ref()?;
+        Some(attempt.started + attempt.suspended_for + self.time_limit().duration()?)
+    }
+
+    pub fn time_left(&self, now: Timestamp) -> Option<Duration> {
+        let now = self.attempt.as_ref()?.suspended_since.unwrap_or(now);
+        self.limit_reached().map(|limit| limit.since(now))
+    }
+
+    /// Without the time that it was suspended.
+    pub fn elapsed_seconds(&self, now: Timestamp) -> u64 {
+        self.attempt.as_ref().map_or(0, |attempt| {
+            let until = attempt.suspended_since.or(self.ended()).unwrap_or(now);
+            until.seconds_since(attempt.started + attempt.suspended_for)
+        })
+    }
+
+    pub fn suspended_seconds(&self, now: Timestamp) -> u64 {
+        let span = self.started().map_or(0, |started| self.ended().unwrap_or(now).seconds_since(started));
+        span.saturating_sub(self.elapsed_seconds(now))
+    }
+
+    pub fn exit(&self) -> Exit {
+        self.attempt.as_ref().and_then(|attempt| attempt.exit).unwrap_or_default()
+    }
+
+    /// Slurm's `Reason` field.
+    pub fn reason_name(&self) -> String {
+        let name = match (self.cause(), self.hold) {
+            (Some(Cause::Exited(Exit { signal: 0, code: 1.. })), _) => "NonZeroExitCode",
+            (Some(Cause::Exited(Exit { signal: 1.., .. })), _) => "RaisedSignal",
+            (Some(Cause::Deadline), _) => "DeadLine",
+            (Some(Cause::LaunchFailed(_) | Cause::PrologFailed(_)), _) => "JobLaunchFailure",
+            (Some(Cause::TimeLimit), _) => "TimeLimit",
+            (Some(Cause::NodeFailure(_)), _) => "NodeDown",
+            _ if self.attempt.is_some() => "None",
+            (Some(_), _) if self.dependency_standing() == Standing::Failed => "DependencyNeverSatisfied",
+            (Some(_), _) => "None",
+            (None, Some(JobHold::User)) => "JobHeldUser",
+            (None, Some(JobHold::Administrator)) => "JobHeldAdmin",
+            (None, Some(JobHold::LaunchFailure)) => "launch failed requeued held",
+            (None, Some(JobHold::ReservationDeleted)) => "ReservationDeleted",
+            _ if self.dependency_standing() == Standing::Failed => "DependencyNeverSatisfied",
+            _ if self.dependency_standing() == Standing::Open => "Dependency",
+            _ if self.deferred_until.is_some() => "BeginTime",
+            _ if self.reason == Reason::Maintenance => "ReqNodeNotAvail, Reserved for maintenance",
+            (None, None) => return format!("{:?}", self.reason),
+        };
+        name.into()
+    }
+}

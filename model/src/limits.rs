@@ -1,0 +1,27 @@
+//! The largest input that is accepted.
+
+/// Bytes in a name, a comment or a reason.
+pub const TEXT: usize = 1024;
+pub const PATH: usize = 4096;
+pub const SCRIPT: usize = 4 << 20;
+/// Bytes in an environment, and in a script's arguments together.
+pub const ENVIRONMENT: usize = 2 << 20;
+/// Nodes, tasks, CPUs or GPUs in one request.
+pub const COUNT: u32 = 10_000_000;
+pub const GPUS_PER_NODE: u32 = 1024;
+
+/// Text must fit its limit, and hold no NUL, which neither Postgres nor `exec` can take.
+pub fn check_text(what: &str, text: &str, limit: usize) -> Result<(), crate::Refusal> {
+    check_size(what, text.len(), limit)?;
+    match text.contains('\0') {
+        true => Err(crate::Refusal::invalid(format!("The {what} contains a NUL character"))),
+        false => Ok(()),
+    }
+}
+
+pub fn check_size(what: &str, size: usize, limit: usize) -> Result<(), crate::Refusal> {
+    match size > limit {
+        true => Err(crate::Refusal::invalid(format!("The {what} is longer than the limit of {limit} bytes"))),
+        false => Ok(()),
+    }
+}
