@@ -1,19 +1,25 @@
 //! Refuses a request that the nodes could never meet, and names the limit that it exceeds.
 
 use drover_model::config::Partition;
-use drover_model::text::counted;
-use drover_model::{Gpus, Memory, Node, Refusal, Request};
+use drover_model::text::{counted, excerpt};
+use drover_model::{Gpus, JobSpec, Memory, Node, Refusal, Request};
 
 use crate::place::{Candidate, max_nodes, place, total_gpus};
-use crate::{Room, Slot};
+use crate::slot::Slot;
+use crate::wish::variants;
 
 /// `nodes` are all that have joined, sorted by name. Those that are out of service count too: they will be back.
-pub fn check_possible(request: &Request, partition: &Partition, nodes: &[&Node]) -> Result<(), Refusal> {
-    let slots = || nodes.iter().filter(|node| node.resources.cpus > 0).map(|node| Slot::new(node, Room::of(node, [])));
+pub fn check_possible(spec: &JobSpec, partition: &Partition, nodes: &[&Node]) -> Result<(), Refusal> {
+    let checks = variants(spec, partition).into_iter().map(|request| check_request(&request, partition, nodes));
+    checks.reduce(Result::or).unwrap_or(Ok(()))
+}
+
+fn check_request(request: &Request, partition: &Partition, nodes: &[&Node]) -> Result<(), Refusal> {
+    let slots = || nodes.iter().filter(|node| node.resources.cpus > 0).map(|node| Slot::new(node));
     // Nearly every job is small and possible, and the first node that it fits settles that.
     let suffices = |slot: Slot| {
         slot.suits(partition, request)
-            && place(request, Candidate::new(slot.node, &slot.whole, request).into_iter()).is_some()
+            && place(request, Candidate::new(slot.node, slot.whole.clone(), request).into_iter()).is_some()
     };
     if request.excluded.is_empty() && request.min_nodes() == 1 && slots().any(suffices) {
         return Ok(());
@@ -21,7 +27,7 @@ pub fn check_possible(request: &Request, partition: &Partition, nodes: &[&Node])
     let slots: Vec<Slot> = slots().collect();
     check_names(request, partition, &slots)?;
     let suited: Vec<&Slot> = slots.iter().filter(|slot| slot.suits(partition, request)).collect();
-    let candidates = || suited.iter().filter_map(|slot| Candidate::new(slot.node, &slot.whole, request));
+    let candidates = || suited.iter().filter_map(|slot| Candidate::new(slot.node, slot.whole.clone(), request));
     if place(request, candidates()).is_some() {
         return Ok(());
     }
@@ -40,13 +46,18 @@ fn check_names(request: &Request, partition: &Partition, slots: &[Slot]) -> Resu
     {
         return Err(Refusal::invalid(format!("Invalid feature specification: no node has {constraint}")));
     }
+    if let Some(kind) = &request.gpu_type
+        && !slots.iter().any(|slot| slot.node.settings.gpu_type.as_ref() == Some(kind))
+    {
+        return Err(Refusal::unavailable(format!("no node has GPUs of the type {}", excerpt(kind))));
+    }
     for name in &request.required {
         let slot = &slots[find(name)?];
         let limit = if !partition.contains(name) {
             format!("{name} is not in partition {}", partition.name)
         } else if !slot.suits(partition, request) {
             format!("{name} lacks the features asked for")
-        } else if Candidate::new(slot.node, &slot.whole, request).is_none() {
+        } else if Candidate::new(slot.node, slot.whole.clone(), request).is_none() {
             exceeded_by_one_node(request, partition, &[slot]).unwrap_or_else(|| format!("{name} is too small"))
         } else {
             continue;
@@ -64,15 +75,24 @@ fn exceeded_by_one_node(request: &Request, partition: &Partition, suited: &[&Slo
         Some(tasks) => tasks.div_ceil(max_nodes(request).max(1)),
         None => request.tasks_per_node.unwrap_or(1),
     };
-    let needed_cpus = tasks.saturating_mul(request.task_cpus());
-    let (asked, most) = match (request.memory, request.gpus) {
+    let needed_gpus = match request.gpus {
+        Some(Gpus::PerTask(each)) => each.saturating_mul(tasks),
+        Some(Gpus::PerNode(count)) => count,
+        other => other.map_or(0, |gpus| gpus.count().min(1)),
+    };
+    let needed_cpus = (if request.overcommit { 1 } else { tasks }.saturating_mul(request.task_cpus()))
+        .max(request.cpus_per_node.unwrap_or(0))
+        .max(needed_gpus.saturating_mul(request.cpus_per_gpu.unwrap_or(0)));
+    let (asked, most) = match request.memory {
         _ if needed_cpus > cpus => (counted(needed_cpus, "CPU"), cpus.to_string()),
-        (Some(Memory::PerNode(asked)), _) if asked > memory => (format!("{asked} of memory"), memory.to_string()),
-        (Some(Memory::PerCpu(each)), _) if each.times(needed_cpus) > memory => {
+        Some(Memory::PerNode(asked)) if asked > memory => (format!("{asked} of memory"), memory.to_string()),
+        Some(Memory::PerCpu(each)) if each.times(needed_cpus) > memory => {
             (format!("{} of memory ({each} per CPU)", each.times(needed_cpus)), memory.to_string())
         }
-        (_, Some(Gpus::PerNode(asked))) if asked > gpus => (counted(asked, "GPU"), gpus.to_string()),
-        (_, Some(Gpus::PerJob(1..))) if gpus == 0 => ("a GPU".into(), "none".into()),
+        Some(Memory::PerGpu(each)) if each.times(needed_gpus) > memory => {
+            (format!("{} of memory ({each} per GPU)", each.times(needed_gpus)), memory.to_string())
+        }
+        _ if needed_gpus > gpus => (counted(needed_gpus, "GPU"), gpus.to_string()),
         _ => return None,
     };
     Some(match suited {
@@ -84,7 +104,7 @@ fn exceeded_by_one_node(request: &Request, partition: &Partition, suited: &[&Slo
 fn exceeded_by_the_whole(request: &Request, partition: &Partition, candidates: Vec<Candidate>) -> String {
     let (least, most, name) = (request.min_nodes(), max_nodes(request), &partition.name);
     let tasks: u64 = candidates.iter().map(|candidate| u64::from(candidate.tasks)).sum();
-    let gpus: u64 = candidates.iter().map(|candidate| u64::from(candidate.gpus())).sum();
+    let gpus: u64 = candidates.iter().map(|candidate| u64::from(candidate.gpus)).sum();
     if candidates.len() < least as usize {
         format!("the job needs {}, but partition {name} has {} that would do", counted(least, "node"), candidates.len())
     } else if tasks < request.min_tasks().into() {

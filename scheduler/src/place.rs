@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use drover_model::{Gpus, Megabytes, Memory, Node, Request, Share};
+use drover_model::{Gpus, Megabytes, Memory, Node, Request, Share, limits};
 
 use crate::Room;
 use crate::spread::{deal, fill_in_order};
@@ -10,31 +10,54 @@ use crate::spread::{deal, fill_in_order};
 /// A node with room for some of a job's tasks.
 pub struct Candidate<'a> {
     node: &'a Node,
-    room: &'a Room,
+    room: Room,
     /// How many tasks fit.
     pub tasks: u32,
+    /// How many of the free GPUs the job could use.
+    pub gpus: u32,
 }
 
 impl<'a> Candidate<'a> {
-    pub fn new(node: &'a Node, room: &'a Room, request: &Request) -> Option<Candidate<'a>> {
+    pub fn new(node: &'a Node, room: Room, request: &Request) -> Option<Candidate<'a>> {
         let all = node.resources;
-        let cpus_with_memory = match request.memory {
-            Some(Memory::PerCpu(Megabytes(each @ 1..))) => room.memory.0 / each,
-            None => room.memory.0.checked_div(fair_memory_per_cpu(node).0).unwrap_or(u64::MAX),
-            _ => u64::MAX,
+        let within =
+            |has: u64, each: u64| has.checked_div(each).map_or(u32::MAX, |count| count.try_into().unwrap_or(u32::MAX));
+        let (memory_per_cpu, memory_per_gpu) = match request.memory {
+            Some(Memory::PerCpu(each)) => (each.0, 0),
+            Some(Memory::PerGpu(each)) => (0, each.0),
+            Some(Memory::PerNode(_)) => (0, 0),
+            None => (fair_memory_per_cpu(node).0, 0),
         };
-        let cpus = cpus_with_memory.min(room.cpus.into()) as u32;
-        let tasks = (cpus / request.task_cpus().max(1)).min(request.tasks_per_node.unwrap_or(u32::MAX));
+        let cpus = room.cpus.min(within(room.memory.0, memory_per_cpu));
+        let is_right_type = request.gpu_type.is_none() || request.gpu_type == node.settings.gpu_type;
+        let gpus = (if is_right_type { room.gpus.len() as u32 } else { 0 })
+            .min(within(room.memory.0, memory_per_gpu))
+            .min(within(cpus.into(), request.cpus_per_gpu.unwrap_or(0).into()));
+        let tasks = match cpus / request.task_cpus().max(1) {
+            1.. if request.overcommit => limits::COUNT,
+            tasks => tasks,
+        };
+        let tasks =
+            tasks.min(request.tasks_per_node.unwrap_or(u32::MAX)).min(within(gpus.into(), task_gpus(request).into()));
         let needed = if request.tasks.is_some() { 1 } else { request.tasks_per_node.unwrap_or(1) };
         let fits = tasks >= needed
+            && cpus >= request.cpus_per_node.unwrap_or(0)
             && (!request.exclusive || room.cpus == all.cpus)
-            && memory_for(node, request, if request.exclusive { all.cpus } else { 0 }) <= room.memory
-            && least_gpus(request) as usize <= room.gpus.len();
-        fits.then_some(Candidate { node, room, tasks })
+            && memory_for(node, request, if request.exclusive { all.cpus } else { 0 }, 0) <= room.memory
+            && least_gpus(request) <= gpus;
+        fits.then_some(Candidate { node, room, tasks, gpus })
     }
 
-    pub fn gpus(&self) -> u32 {
-        self.room.gpus.len() as u32
+    fn into_share(self, request: &Request, tasks: u32, gpus: u32) -> Share {
+        let Candidate { node, mut room, .. } = self;
+        if !request.exclusive {
+            let for_tasks = if request.overcommit { 1 } else { tasks } * request.task_cpus();
+            let for_gpus = gpus * request.cpus_per_gpu.unwrap_or(0);
+            room.cpus = for_tasks.max(for_gpus).max(request.cpus_per_node.unwrap_or(0));
+            room.gpus.truncate(gpus as usize);
+        }
+        let memory = memory_for(node, request, room.cpus, gpus);
+        Share { node: node.name.clone(), tasks, cpus: room.cpus, memory, gpus: room.gpus, cleared: false }
     }
 }
 
@@ -42,12 +65,13 @@ fn fair_memory_per_cpu(node: &Node) -> Megabytes {
     Megabytes(node.resources.memory.0 / u64::from(node.resources.cpus.max(1)))
 }
 
-fn memory_for(node: &Node, request: &Request, cpus: u32) -> Megabytes {
+fn memory_for(node: &Node, request: &Request, cpus: u32, gpus: u32) -> Megabytes {
     match request.memory {
         Some(Memory::PerNode(Megabytes(0)) | Memory::PerCpu(Megabytes(0))) => node.resources.memory,
         Some(Memory::PerNode(amount)) => amount,
         // An exclusive job gets CPUs that it did not ask for, and there may not be memory for all of them.
         Some(Memory::PerCpu(each)) => each.times(cpus).min(node.resources.memory),
+        Some(Memory::PerGpu(each)) => each.times(gpus),
         None => fair_memory_per_cpu(node).times(cpus),
     }
 }
@@ -55,10 +79,14 @@ fn memory_for(node: &Node, request: &Request, cpus: u32) -> Megabytes {
 /// The GPUs that each of the job's nodes must give it.
 fn least_gpus(request: &Request) -> u32 {
     match request.gpus {
-        Some(Gpus::PerNode(count)) => count,
+        Some(Gpus::PerNode(count) | Gpus::PerTask(count)) => count,
         Some(Gpus::PerJob(count)) => count.min(1),
         None => 0,
     }
+}
+
+pub fn task_gpus(request: &Request) -> u32 {
+    if let Some(Gpus::PerTask(count)) = request.gpus { count } else { 0 }
 }
 
 pub fn total_gpus(request: &Request) -> u32 {
@@ -75,28 +103,24 @@ pub fn max_nodes(request: &Request) -> u32 {
         .unwrap_or(request.min_nodes())
 }
 
-/// The shares of a job on some of `candidates`, which are sorted by name.
+/// The shares of a job on some of `candidates`, of which earlier ones are preferred.
 pub fn place<'a>(request: &Request, candidates: impl Iterator<Item = Candidate<'a>>) -> Option<Vec<Share>> {
     let mut chosen = choose(request, candidates)?;
     chosen.sort_by(|a, b| a.node.name.cmp(&b.node.name));
     let tasks = match request.tasks {
-        Some(tasks) if request.exclusive => {
+        Some(tasks) if request.exclusive || request.spread || request.overcommit => {
             deal(tasks, &chosen.iter().map(|candidate| candidate.tasks).collect::<Vec<_>>())?
         }
         Some(tasks) => fill_in_order(tasks, chosen.iter().map(|candidate| candidate.tasks)),
         None => vec![request.tasks_per_node.unwrap_or(1); chosen.len()],
     };
-    let gpus = match total_gpus(request) {
-        0 => vec![least_gpus(request); chosen.len()],
-        total => fill_in_order(total, chosen.iter().map(Candidate::gpus)),
+    let gpus = match request.gpus {
+        Some(Gpus::PerJob(total @ 1..)) => fill_in_order(total, chosen.iter().map(|candidate| candidate.gpus)),
+        Some(Gpus::PerTask(each)) => tasks.iter().map(|tasks| tasks * each).collect(),
+        _ => vec![least_gpus(request); chosen.len()],
     };
-    let shares = chosen.iter().zip(tasks).zip(gpus).map(|((candidate, tasks), gpus)| {
-        let Candidate { node, room, .. } = candidate;
-        let cpus = if request.exclusive { room.cpus } else { tasks * request.task_cpus() };
-        let gpus = room.gpus.iter().copied().take(if request.exclusive { usize::MAX } else { gpus as usize }).collect();
-        Share { node: node.name.clone(), tasks, cpus, memory: memory_for(node, request, cpus), gpus, cleared: false }
-    });
-    Some(shares.collect())
+    let parts = chosen.into_iter().zip(tasks).zip(gpus);
+    Some(parts.map(|((candidate, tasks), gpus)| candidate.into_share(request, tasks, gpus)).collect())
 }
 
 /// The required nodes, and then the fewest others that will do; or the most allowed, if the job gave a range.
@@ -106,7 +130,7 @@ fn choose<'a>(request: &Request, mut candidates: impl Iterator<Item = Candidate<
     let is_required = |candidate: &Candidate| request.required.binary_search(&candidate.node.name).is_ok();
     if least == 1 && most == 1 {
         let allowed = |candidate: &Candidate| request.required.is_empty() || is_required(candidate);
-        return candidates.find(|c| allowed(c) && c.tasks >= tasks && c.gpus() >= gpus).map(|only| vec![only]);
+        return candidates.find(|c| allowed(c) && c.tasks >= tasks && c.gpus >= gpus).map(|only| vec![only]);
     }
     let (required, mut others): (Vec<_>, Vec<_>) = candidates.partition(is_required);
     if required.len() < request.required.len() || least > most {
@@ -114,16 +138,16 @@ fn choose<'a>(request: &Request, mut candidates: impl Iterator<Item = Candidate<
     }
     // Room beyond what one node could be given counts for nothing, so that equals keep the order of their names.
     let useful = |has: u32, total: u32| has.min(total.saturating_sub(least as u32 - 1));
-    let by_gpus = |c: &Candidate| Reverse((useful(c.gpus(), gpus), useful(c.tasks, tasks)));
-    let by_tasks = |c: &Candidate| Reverse((useful(c.tasks, tasks), useful(c.gpus(), gpus)));
+    let by_gpus = |c: &Candidate| Reverse((useful(c.gpus, gpus), useful(c.tasks, tasks)));
+    let by_tasks = |c: &Candidate| Reverse((useful(c.tasks, tasks), useful(c.gpus, gpus)));
     let how_many_others = |others: &[Candidate]| {
         let (mut with_tasks, mut with_gpus) = (0u32, 0u32);
         let mut counts = required.iter().chain(others).take(most).zip(1..).filter_map(|(candidate, count)| {
             with_tasks = with_tasks.saturating_add(candidate.tasks);
-            with_gpus = with_gpus.saturating_add(candidate.gpus());
+            with_gpus = with_gpus.saturating_add(candidate.gpus);
             (count >= least && with_tasks >= tasks && with_gpus >= gpus).then(|| count - required.len())
         });
-        if request.nodes.is_some() { counts.last() } else { counts.next() }
+        if request.spread || (request.nodes.is_some() && !request.fewest_nodes) { counts.last() } else { counts.next() }
     };
     others.sort_by_key(by_gpus);
     let count = how_many_others(&others).or_else(|| {

@@ -23,6 +23,11 @@ impl Room {
         share.cpus <= self.cpus && share.memory <= self.memory && share.gpus.iter().all(|gpu| self.gpus.contains(gpu))
     }
 
+    pub fn common(mut self, other: Room) -> Room {
+        self.gpus.retain(|gpu| other.gpus.contains(gpu));
+        Room { cpus: self.cpus.min(other.cpus), memory: self.memory.min(other.memory), gpus: self.gpus }
+    }
+
     /// A node may have shrunk under its jobs, so this stops at nothing left.
     pub fn take(&mut self, share: &Share) {
         self.cpus = self.cpus.saturating_sub(share.cpus);

@@ -1,9 +1,12 @@
 //! Lays out a step within its job's shares, beside the steps that already run.
 
 use drover_model::text::counted;
-use drover_model::{Distribution, Gpus, Job, Memory, Refusal, Request, Share, StepId, StepRequest, StepShare};
+use drover_model::{
+    Distribution, Gpus, Job, Memory, NodeCount, Refusal, Request, Share, StepId, StepRequest, StepShare, limits,
+};
 
-use crate::spread::{deal, turns};
+use crate::place::{task_gpus, total_gpus};
+use crate::spread::{deal, planes, turns};
 
 /// What one of the job's nodes can give to the step.
 struct Offer<'a> {
@@ -14,8 +17,13 @@ struct Offer<'a> {
 
 /// `Refusal::Busy` means that the step would fit if other steps ended.
 pub fn lay_out_step(job: &Job, step: &StepRequest) -> Result<Vec<StepShare>, Refusal> {
-    let usable = usable_shares(job, &step.request)?;
-    let request = complete(job, &step.request, &usable)?;
+    let mut asked = step.request.clone();
+    if step.distribution == Distribution::Arbitrary {
+        (asked.required, asked.tasks, asked.nodes) = (step.hosts.clone(), Some(step.hosts.len() as u32), None);
+    }
+    asked.normalise()?;
+    let usable = usable_shares(job, &asked, step.relative)?;
+    let request = complete(job, &asked, &step.inherited, &usable)?;
     let offers =
         |beside_others: bool| usable.iter().map(|share| offer(job, share, step, &request, beside_others)).collect();
     let never = || {
@@ -28,11 +36,12 @@ pub fn lay_out_step(job: &Job, step: &StepRequest) -> Result<Vec<StepShare>, Ref
         .ok_or_else(|| if lay_out(step, &request, offers(false)).is_some() { Refusal::Busy } else { never() })
 }
 
-fn usable_shares<'a>(job: &'a Job, request: &Request) -> Result<Vec<&'a Share>, Refusal> {
+fn usable_shares<'a>(job: &'a Job, request: &Request, relative: u32) -> Result<Vec<&'a Share>, Refusal> {
     if let Some(name) = request.required.iter().find(|name| job.share_on(name).is_none()) {
         return Err(Refusal::unavailable(format!("{name} is not one of the job's nodes")));
     }
-    let usable: Vec<&Share> = job.occupied().filter(|share| !request.excluded.contains(&share.node)).collect();
+    let usable: Vec<&Share> =
+        job.occupied().skip(relative as usize).filter(|share| !request.excluded.contains(&share.node)).collect();
     if usable.len() < request.min_nodes() as usize {
         let asked = counted(request.min_nodes(), "node");
         return Err(Refusal::unavailable(format!("the step needs {asked}, but the job has {}", usable.len())));
@@ -42,6 +51,7 @@ fn usable_shares<'a>(job: &'a Job, request: &Request) -> Result<Vec<&'a Share>, 
     let needed_memory = match request.memory {
         Some(Memory::PerNode(amount)) => Some(amount),
         Some(Memory::PerCpu(each)) => Some(each.times(request.task_cpus())),
+        Some(Memory::PerGpu(each)) => Some(each),
         None => None,
     };
     if let Some((needed, had)) = needed_memory.zip(memory).filter(|(needed, had)| needed > had) {
@@ -50,7 +60,7 @@ fn usable_shares<'a>(job: &'a Job, request: &Request) -> Result<Vec<&'a Share>, 
         )));
     }
     match request.gpus {
-        Some(Gpus::PerNode(asked))
+        Some(Gpus::PerNode(asked) | Gpus::PerTask(asked))
             if gpus.clone().filter(|had| *had >= asked).count() >= request.min_nodes() as usize => {}
         Some(Gpus::PerJob(asked)) if asked <= gpus.sum() => {}
         None => {}
@@ -62,11 +72,20 @@ fn usable_shares<'a>(job: &'a Job, request: &Request) -> Result<Vec<&'a Share>, 
 }
 
 /// Fills in from the job what the step left unsaid, so that the node and task counts are both set.
-fn complete(job: &Job, asked: &Request, usable: &[&Share]) -> Result<Request, Refusal> {
-    let of_job = &job.spec.request;
+fn complete(job: &Job, asked: &Request, inherited: &Request, usable: &[&Share]) -> Result<Request, Refusal> {
+    let own = &job.spec.request;
+    // A script's variables say how many tasks the job has even where only `--ntasks-per-node` was given.
+    let planned: u32 = job.shares().iter().map(|share| share.tasks).sum();
+    let changed_tasks = inherited.tasks.filter(|tasks| *tasks != planned);
+    let of_job = Request {
+        tasks: changed_tasks.or(own.tasks),
+        tasks_per_node: inherited.tasks_per_node.or(own.tasks_per_node),
+        cpus_per_task: inherited.cpus_per_task.or(own.cpus_per_task),
+        ..Request::default()
+    };
     let most = match (asked.nodes, asked.required.len()) {
         (Some(nodes), _) => nodes.max,
-        (None, 0) => u32::MAX,
+        (None, 0) => inherited.nodes.map_or(u32::MAX, |nodes| nodes.max),
         (None, named) => named as u32,
     };
     let nodes = most.min(usable.len() as u32).min(asked.tasks.unwrap_or(u32::MAX));
@@ -74,15 +93,17 @@ fn complete(job: &Job, asked: &Request, usable: &[&Share]) -> Result<Request, Re
         (Some(tasks), ..) => tasks,
         (None, Some(each), _) if asked.tasks_per_node.is_some() || of_job.tasks.is_none() => nodes.saturating_mul(each),
         (None, _, Some(_)) => match (asked.nodes, asked.required.is_empty()) {
-            (None, true) => usable.iter().map(|share| share.tasks).sum(),
+            (None, true) if changed_tasks.is_none() => usable.iter().map(|share| share.tasks).sum(),
             _ => of_job.tasks.unwrap_or(nodes),
         },
         (None, _, None) => nodes,
     };
     let mut request = Request {
-        nodes: Some(drover_model::NodeCount { min: asked.min_nodes(), max: nodes.max(asked.min_nodes()) }),
+        nodes: Some(NodeCount { min: asked.min_nodes(), max: nodes.min(tasks).max(asked.min_nodes()) }),
         tasks: Some(tasks),
         cpus_per_task: asked.cpus_per_task.or(of_job.cpus_per_task),
+        gpus: asked.gpus.or(own.gpus.filter(|gpus| matches!(gpus, Gpus::PerTask(_)))),
+        overcommit: asked.overcommit || own.overcommit,
         ..asked.clone()
     };
     request.normalise().map(|()| request)
@@ -90,21 +111,29 @@ fn complete(job: &Job, asked: &Request, usable: &[&Share]) -> Result<Request, Re
 
 fn offer<'a>(job: &Job, share: &'a Share, step: &StepRequest, request: &Request, beside_others: bool) -> Offer<'a> {
     let (mut cpus, mut gpus) = (share.cpus, share.gpus.clone());
-    for other in job.steps().iter().filter(|other| beside_others && other.id != StepId::Batch && !other.overlaps) {
+    // A step that waited for the step which called it would wait for ever.
+    let parent_of = |id: &StepId| job.attempt.as_ref()?.step(*id)?.parent;
+    let callers: Vec<StepId> = std::iter::successors(step.from_step, parent_of).chain([StepId::Batch]).collect();
+    for other in job.steps().iter().filter(|other| beside_others && !other.overlaps && !callers.contains(&other.id)) {
         if let Some(taken) = other.share_on(&share.node) {
             cpus = if step.exact { cpus.saturating_sub(taken.cpus) } else { 0 };
             gpus.retain(|gpu| !(other.reserves_gpus && request.gpus.is_some() && taken.gpus.contains(gpu)));
         }
     }
     let lacks_gpus = matches!(request.gpus, Some(Gpus::PerNode(asked)) if gpus.len() < asked as usize);
-    let tasks = if lacks_gpus { 0 } else { cpus / request.task_cpus().max(1) };
+    let tasks = match cpus / request.task_cpus().max(1) {
+        _ if lacks_gpus => 0,
+        _ if request.overcommit && cpus > 0 => limits::COUNT,
+        tasks => tasks,
+    };
+    let tasks = tasks.min((gpus.len() as u32).checked_div(task_gpus(request)).unwrap_or(u32::MAX));
     Offer { share, tasks: tasks.min(request.tasks_per_node.unwrap_or(u32::MAX)), gpus }
 }
 
 fn lay_out(step: &StepRequest, request: &Request, mut offers: Vec<Offer>) -> Option<Vec<StepShare>> {
     let (tasks, nodes) = (request.tasks?, request.nodes?);
     let is_required = |offer: &Offer| request.required.contains(&offer.share.node);
-    let total_gpus = crate::place::total_gpus(request);
+    let total_gpus = total_gpus(request);
     offers.retain(|offer| offer.tasks > 0);
     offers.sort_by_key(|offer| {
         let useful = ((offer.gpus.len() as u32).min(total_gpus), offer.tasks.min(tasks.saturating_sub(nodes.max - 1)));
@@ -117,34 +146,44 @@ fn lay_out(step: &StepRequest, request: &Request, mut offers: Vec<Offer>) -> Opt
     {
         return None;
     }
-    // A step that inherits the job's tasks keeps the job's layout, which the script's variables have announced.
-    let planned: Vec<u32> = offers.iter().map(|offer| offer.share.tasks.min(offer.tasks)).collect();
-    let counts =
-        deal(tasks, &planned).or_else(|| deal(tasks, &offers.iter().map(|offer| offer.tasks).collect::<Vec<_>>()))?;
+    let mut ranks = vec![Vec::new(); offers.len()];
+    nodes_of_ranks(step, tasks, &offers)?.into_iter().zip(0..).for_each(|(index, rank)| ranks[index].push(rank));
     let gpu_counts = match request.gpus {
         Some(Gpus::PerNode(count)) => vec![count; offers.len()],
+        Some(Gpus::PerTask(each)) => ranks.iter().map(|ranks| ranks.len() as u32 * each).collect(),
         Some(Gpus::PerJob(total)) => {
             deal(total, &offers.iter().map(|offer| offer.gpus.len() as u32).collect::<Vec<_>>())?
         }
         None => vec![u32::MAX; offers.len()],
     };
-    let shares =
-        offers.into_iter().zip(ranks(&counts, step.distribution)).zip(gpu_counts).map(|((offer, ranks), gpus)| {
-            let cpus = if step.exact { ranks.len() as u32 * request.task_cpus() } else { offer.share.cpus };
-            let gpus = offer.gpus.into_iter().take(gpus as usize).collect();
-            StepShare { node: offer.share.node.clone(), ranks, cpus, gpus, done: false }
-        });
+    let shares = offers.into_iter().zip(ranks).zip(gpu_counts).map(|((offer, ranks), gpus)| {
+        let needed = if step.exact { (ranks.len() as u32).saturating_mul(request.task_cpus()) } else { u32::MAX };
+        let gpus = offer.gpus.into_iter().take(gpus as usize).collect();
+        StepShare { node: offer.share.node.clone(), ranks, cpus: needed.min(offer.share.cpus), gpus, done: false }
+    });
     Some(shares.collect())
 }
 
-fn ranks(counts: &[u32], distribution: Distribution) -> Vec<Vec<u32>> {
-    let order: Vec<usize> = match distribution {
+/// For each rank, an index into `offers`.
+fn nodes_of_ranks(step: &StepRequest, tasks: u32, offers: &[Offer]) -> Option<Vec<usize>> {
+    let room: Vec<u32> = offers.iter().map(|offer| offer.tasks).collect();
+    // A step that inherits the job's tasks keeps the job's layout, which the script's variables have announced.
+    let planned: Vec<u32> = offers.iter().map(|offer| offer.share.tasks.min(offer.tasks)).collect();
+    let counts = || deal(tasks, &planned).or_else(|| deal(tasks, &room));
+    match step.distribution {
         Distribution::Block => {
-            counts.iter().enumerate().flat_map(|(index, count)| vec![index; *count as usize]).collect()
+            Some(counts()?.iter().enumerate().flat_map(|(index, count)| vec![index; *count as usize]).collect())
         }
-        Distribution::Cyclic => turns(counts).collect(),
-    };
-    let mut ranks = vec![Vec::new(); counts.len()];
-    order.into_iter().zip(0..).for_each(|(index, rank)| ranks[index].push(rank));
-    ranks
+        Distribution::Cyclic => Some(turns(&counts()?).collect()),
+        Distribution::Plane(size) => planes(tasks, &room, size),
+        Distribution::Arbitrary => {
+            let mut left = room;
+            let take = |host| {
+                let index = offers.binary_search_by(|offer| offer.share.node.cmp(host)).ok()?;
+                left[index] = left[index].checked_sub(1)?;
+                Some(index)
+            };
+            step.hosts.iter().map(take).collect()
+        }
+    }
 }

@@ -34,40 +34,60 @@ fn request(words: &str) -> Request {
             "C" => request.constraint = value.parse().ok(),
             "w" => request.required = hostlist::expand(value).unwrap(),
             "X" => request.exclusive = true,
+            "P" => request.gpus = value.parse().ok().map(Gpus::PerTask),
+            "U" => request.cpus_per_gpu = value.parse().ok(),
+            "M" => request.cpus_per_node = value.parse().ok(),
+            "t" | "T" => {}
             _ => panic!("unknown letter {letter}"),
         }
     }
     request
 }
 
+/// Also reads `t5` for a time limit and `T1` for the least that it may be cut to.
+fn job_of(id: u64, words: &str) -> Job {
+    let limit = |letter| words.split_whitespace().find_map(|word| word.strip_prefix(letter)?.parse().ok());
+    let spec =
+        JobSpec { time_limit: limit('t'), time_min: limit('T'), ..JobSpec::clone(&job(id, request(words)).spec) };
+    Job { spec: Arc::new(spec), ..job(id, Request::default()) }
+}
+
 fn job(id: u64, request: Request) -> Job {
-    Job {
-        id: JobId(id),
-        owner: User { uid: 1, gid: 1, name: "ada".into() },
-        spec: Arc::new(JobSpec { partition: "main".into(), request, ..JobSpec::default() }),
-        submitted: Timestamp(0),
-        hold: None,
-        restarts: 0,
-        node_failures: 0,
-        attempt: None,
-        ending: None,
-        reason: Reason::None,
-    }
+    let spec = JobSpec { partition: "main".into(), request, ..JobSpec::default() };
+    Job::new(JobId(id), User { uid: 1, gid: 1, name: "ada".into() }, spec, Timestamp(0))
+}
+
+fn plan_with(nodes: &[Node], reservations: &[Reservation], queue: &[Job]) -> Plan {
+    let (config, nodes) = (&Config::default(), nodes.iter().collect());
+    plan(&Snapshot { now: Timestamp(0), config, reservations, nodes, started: Vec::new() }, queue)
 }
 
 fn plan_for(nodes: &[Node], queue: &[Job]) -> Plan {
-    plan(&Config::default(), nodes.iter().map(|node| (node, Room::of(node, []))), queue)
+    plan_with(nodes, &[], queue)
 }
 
-/// For each job, its `node:tasks` or its reason.
+fn check(nodes: &[Node], request: &Request) -> Result<(), Refusal> {
+    check_possible(&job(1, request.clone()).spec, &Config::default().partitions[0], &Vec::from_iter(nodes))
+}
+
+fn queue_of(queue: &[&str]) -> Vec<Job> {
+    queue.iter().zip(0..).map(|(words, id)| job_of(id, words)).collect()
+}
+
 fn outcomes(nodes: &[Node], queue: &[&str]) -> Vec<String> {
-    let queue: Vec<Job> = queue.iter().zip(0..).map(|(words, id)| job(id, request(words))).collect();
-    let plan = plan_for(nodes, &queue);
-    let outcome = |job: &Job| match plan.starts.iter().find(|start| start.attempt.job == job.id) {
+    describe(&plan_for(nodes, &queue_of(queue)), queue.len())
+}
+
+/// For each job, its `node:tasks`, or its reason and the minute in which it is expected to start.
+fn describe(plan: &Plan, jobs: usize) -> Vec<String> {
+    let outcome = |id| match plan.starts.iter().find(|start| start.attempt.job == id) {
         Some(start) => joined(start.shares.iter().map(|share| format!("{}:{}", share.node, share.tasks)), " "),
-        None => format!("{:?}", plan.reasons.iter().find(|(attempt, _)| attempt.job == job.id).unwrap().1),
+        None => match plan.waits.iter().find(|wait| wait.attempt.job == id).unwrap() {
+            Wait { reason, forecast: Some(forecast), .. } => format!("{reason:?}@{}", forecast.start.0 / 60_000),
+            Wait { reason, .. } => format!("{reason:?}"),
+        },
     };
-    queue.iter().map(outcome).collect()
+    (0..jobs as u64).map(JobId).map(outcome).collect()
 }
 
 #[test]
@@ -96,7 +116,48 @@ fn a_job_that_fits_on_one_node_is_not_split() {
 #[test]
 fn later_jobs_do_not_overtake_on_the_nodes_that_an_earlier_one_awaits() {
     assert_eq!(outcomes(&four_nodes(), &["c1", "N4 X", "c1", "c1"]), ["node1:1", "Resources", "Priority", "Priority"]);
-    assert_eq!(outcomes(&four_nodes(), &["c3", "c2 wnode1", "c1"]), ["node1:1", "Resources", "node2:1"]);
+    assert_eq!(outcomes(&four_nodes(), &["c3", "c2 wnode1", "c1"]), ["node1:1", "Resources", "node1:1"]);
+}
+
+#[test]
+fn a_job_is_backfilled_only_if_it_ends_before_the_promised_start() {
+    let seen = outcomes(&four_nodes(), &["N3 X t60", "N4 X t60", "t61", "t60"]);
+    assert_eq!(seen, ["node1:1 node2:1 node3:1", "Resources@60", "Priority@120", "node4:1"]);
+}
+
+#[test]
+fn a_time_limit_is_cut_to_fit_a_gap_if_the_job_allows_it() {
+    let plan = plan_for(&four_nodes(), &queue_of(&["N3 X t60", "N4 X", "t90 T61", "t90 T10"]));
+    let started: Vec<_> = plan.starts.iter().map(|start| (start.attempt.job.0, start.time_limit)).collect();
+    assert_eq!(started, [(0, TimeLimit::Minutes(60)), (3, TimeLimit::Minutes(60))]);
+}
+
+#[test]
+fn a_job_that_would_run_into_maintenance_waits_until_it_is_over() {
+    let nodes = four_nodes();
+    let maintenance = Reservation {
+        start: Timestamp(60 * 60_000),
+        end: Timestamp(90 * 60_000),
+        nodes: nodes.iter().map(|node| node.name.clone()).collect(),
+        flags: vec![ReservationFlag::Maint],
+        ..Reservation::default()
+    };
+    assert_eq!(
+        describe(&plan_with(&nodes, &[maintenance], &queue_of(&["t120", "t10"])), 2),
+        ["Maintenance@90", "node1:1"]
+    );
+}
+
+#[test]
+fn brackets_want_the_same_feature_on_every_node_and_light_nodes_come_first() {
+    let mut nodes = four_nodes();
+    nodes
+        .iter_mut()
+        .zip(["a", "b", "c", "b"])
+        .for_each(|(node, feature)| node.settings.features = vec![feature.into()]);
+    assert_eq!(outcomes(&nodes, &["N2 Ca|b", "N2 C[a|b]"]), ["node1:1 node2:1", "node2:1 node4:1"]);
+    nodes[0].settings.weight = 5;
+    assert_eq!(outcomes(&nodes, &["c1"]), ["node2:1"]);
 }
 
 #[test]
@@ -121,8 +182,7 @@ fn refusals_name_the_limit() {
         ("wnode9", "Invalid node name specified: node9"),
     ];
     for (words, expected) in cases {
-        let refusal = check_possible(&request(words), &Config::default().partitions[0], &Vec::from_iter(&four_nodes()))
-            .unwrap_err();
+        let refusal = check(&four_nodes(), &request(words)).unwrap_err();
         assert!(refusal.to_string().contains(expected), "{words}: {refusal}");
     }
 }
@@ -135,17 +195,7 @@ fn running(words: &str) -> Job {
 }
 
 fn step(words: &str) -> StepRequest {
-    let (key, name, distribution) = Default::default();
-    StepRequest {
-        job: JobId(1),
-        from_attempt: None,
-        key,
-        name,
-        request: request(words),
-        distribution,
-        exact: false,
-        overlap: false,
-    }
+    StepRequest { request: request(words), ..StepRequest::default() }
 }
 
 fn ranks(job: &Job, step: &StepRequest) -> Result<Vec<Vec<u32>>, Refusal> {
@@ -164,8 +214,19 @@ fn steps_inherit_from_the_job_and_spread_evenly() {
     assert!(ranks(&job, &step("n5")).unwrap_err().to_string().starts_with("More processors requested than permitted"));
 }
 
+#[test]
+fn planes_and_named_hosts() {
+    let job = running("N3 X");
+    let plane = |words, size| StepRequest { distribution: Distribution::Plane(size), ..step(words) };
+    assert_eq!(ranks(&job, &plane("n7", 2)), Ok(vec![vec![0, 1, 6], vec![2, 3], vec![4, 5]]));
+    assert_eq!(ranks(&job, &plane("N2 n8", 3)), Ok(vec![vec![0, 1, 2, 6], vec![3, 4, 5, 7]]));
+    let hosts = hostlist::expand("node3,node1,node3").unwrap();
+    let named = StepRequest { distribution: Distribution::Arbitrary, hosts, ..step("") };
+    assert_eq!(ranks(&job, &named), Ok(vec![vec![1], vec![0, 2]]));
+}
+
 fn any_request() -> impl Strategy<Value = Request> {
-    "(N[1-3](-[3-5])? )?(n[1-9] )?(c[1-3] )?(e[1-3] )?(m[0-9]G )?([gG][0-3] )?(wnode[1-3] )?(X )?"
+    "(N[1-3](-[3-5])? )?(n[1-9] )?(c[1-3] )?(e[1-3] )?(m[0-9]G )?([gGP][0-3] )?(U[1-3] )?(M[1-4] )?(wnode[1-3] )?(X )?"
         .prop_map(|words| request(&words))
         .prop_filter_map("contradictory", |mut request| request.normalise().ok().map(|()| request))
 }
@@ -202,6 +263,7 @@ proptest! {
             let gpus = match request.gpus {
                 Some(Gpus::PerNode(each)) => each * count,
                 Some(Gpus::PerJob(total)) => total,
+                Some(Gpus::PerTask(each)) => each * tasks,
                 None => 0,
             };
             prop_assert!(shares.iter().map(|share| share.gpus.len() as u32).sum::<u32>() >= gpus);
@@ -209,8 +271,27 @@ proptest! {
     }
 
     #[test]
+    fn no_backfilled_job_delays_the_first_that_waits(
+        nodes in any_nodes(),
+        queue in prop::collection::vec("(N[1-3] )?(c[1-4] )?(X )?t[1-9]", 1..12),
+    ) {
+        let queue = queue_of(&queue.iter().map(String::as_str).collect::<Vec<_>>());
+        let plan = plan_for(&nodes, &queue);
+        if let Some(Wait { attempt, forecast: Some(forecast), .. }) = plan.waits.iter().find(|wait| wait.forecast.is_some()) {
+            let run = |start: &Start| {
+                let attempt = Some(Attempt { shares: start.shares.clone(), ..Attempt::default() });
+                Job { attempt, ..queue[start.attempt.job.0 as usize].clone() }
+            };
+            let still: Vec<Job> = plan.starts.iter().map(run).filter(|job| job.limit_reached() > Some(forecast.start)).collect();
+            let (config, nodes, started) = (&Config::default(), nodes.iter().collect(), still.iter().collect());
+            let then = Snapshot { now: forecast.start, config, reservations: &[], nodes, started };
+            prop_assert_eq!(super::plan(&then, [&queue[attempt.job.0 as usize]]).starts.len(), 1);
+        }
+    }
+
+    #[test]
     fn a_job_is_accepted_exactly_if_an_idle_cluster_starts_it(nodes in any_nodes(), request in any_request()) {
-        let accepted = check_possible(&request, &Config::default().partitions[0], &Vec::from_iter(&nodes)).is_ok();
+        let accepted = check(&nodes, &request).is_ok();
         prop_assert_eq!(accepted, !plan_for(&nodes, &[job(1, request)]).starts.is_empty());
     }
 

@@ -1,0 +1,105 @@
+//! The ways in which a job could run: one for each of its partitions and each choice of features.
+
+use std::borrow::Cow;
+
+use drover_model::config::{Partition, PartitionState};
+use drover_model::{Job, JobSpec, NodeCount, Reason, Request, Reservation, ReservationFlag, TimeLimit, Timestamp};
+
+use crate::Snapshot;
+use crate::slot::{Slot, Span, overlap};
+
+pub struct Wish<'a> {
+    pub partition: &'a Partition,
+    pub reservation: Option<&'a Reservation>,
+    pub request: Cow<'a, Request>,
+    pub limit: TimeLimit,
+    /// The limit may be cut down to this.
+    pub least_limit: TimeLimit,
+}
+
+/// Whether the partition's own limits let the job start.
+pub fn check_partition(spec: &JobSpec, partition: &Partition) -> Result<(), Reason> {
+    let (least, most) = (spec.request.min_nodes(), crate::place::max_nodes(&spec.request));
+    match partition.state {
+        PartitionState::Down => Err(Reason::PartitionDown),
+        PartitionState::Inactive => Err(Reason::PartitionInactive),
+        _ if spec.time_min.or(spec.time_limit) > Some(partition.max_time) => Err(Reason::PartitionTimeLimit),
+        _ if most < partition.min_nodes || Some(least) > partition.max_nodes.or(Some(least)) => {
+            Err(Reason::PartitionNodeLimit)
+        }
+        _ => Ok(()),
+    }
+}
+
+impl<'a> Wish<'a> {
+    /// The best comes first. Without any, it gives the reason.
+    pub fn all_of(job: &'a Job, snapshot: &Snapshot<'a>) -> Result<Vec<Wish<'a>>, Reason> {
+        let spec = &*job.spec;
+        let find = |name: &String| snapshot.reservations.iter().find(|known| known.name == *name);
+        let reservation = spec.reservation.as_ref().map(|name| find(name).ok_or(Reason::Reservation)).transpose()?;
+        let (mut wishes, mut objection) = (Vec::new(), Reason::PartitionConfig);
+        for partition in spec.partitions().filter_map(|name| snapshot.config.partition(name)) {
+            if let Err(reason) = check_partition(spec, partition) {
+                objection = reason;
+                continue;
+            }
+            let mut limit = spec.time_limit.unwrap_or(partition.usual_time()).min(partition.max_time);
+            let least_limit = spec.time_min.map_or(limit, |least| least.min(limit));
+            if let Some(deadline) = spec.deadline {
+                limit = limit.min(whole_minutes(snapshot.now, deadline)).max(least_limit);
+            }
+            let requests = variants(spec, partition).into_iter();
+            wishes.extend(requests.map(|request| Wish { partition, reservation, request, limit, least_limit }));
+        }
+        wishes.sort_by_key(|wish| std::cmp::Reverse(wish.partition.priority_tier));
+        if wishes.is_empty() { Err(objection) } else { Ok(wishes) }
+    }
+
+    pub fn suits(&self, slot: &Slot) -> bool {
+        slot.suits(self.partition, &self.request) && self.reservation.is_none_or(|own| own.contains(&slot.node.name))
+    }
+
+    /// The reservations that keep the job off `slot` during `span`. Among those that share a node, maintenance wins.
+    pub fn barriers<'s>(&self, slot: &'s Slot<'a>, span: &Span) -> impl Iterator<Item = &'s Reservation> {
+        let bars = move |other: &&Reservation| match self.reservation {
+            None => true,
+            Some(own) => other.has(ReservationFlag::Maint) && !own.has(ReservationFlag::Maint),
+        };
+        slot.reservations.iter().copied().filter(move |other| overlap(&(other.start..other.end), span)).filter(bars)
+    }
+}
+
+impl Slot<'_> {
+    pub fn suits(&self, partition: &Partition, request: &Request) -> bool {
+        partition.contains(&self.node.name)
+            && request.excluded.binary_search(&self.node.name).is_err()
+            && request.constraint.as_ref().is_none_or(|constraint| constraint.is_met_by(&self.features))
+    }
+}
+
+pub fn whole_minutes(from: Timestamp, until: Timestamp) -> TimeLimit {
+    (until.since(from).as_secs() / 60).try_into().map_or(TimeLimit::Unlimited, TimeLimit::Minutes)
+}
+
+/// The job's request as the partition bends it, first with the features that it prefers.
+pub fn variants<'a>(spec: &'a JobSpec, partition: &Partition) -> Vec<Cow<'a, Request>> {
+    let mut request = Cow::Borrowed(&spec.request);
+    if partition.is_exclusive {
+        request.to_mut().exclusive = true;
+    }
+    if partition.min_nodes > 1 || partition.max_nodes.is_some() {
+        let min = request.min_nodes().max(partition.min_nodes);
+        let max = crate::place::max_nodes(&request).min(partition.max_nodes.unwrap_or(u32::MAX)).max(min);
+        let bent = request.to_mut();
+        bent.fewest_nodes |= bent.nodes.replace(NodeCount { min, max }).is_none();
+    }
+    let needed = &spec.request.constraint;
+    if spec.prefer.is_none() && needed.as_ref().is_none_or(|needed| needed.alternatives().len() == 1) {
+        return vec![request];
+    }
+    let preferred =
+        spec.prefer.as_ref().map(|prefer| needed.as_ref().map_or(prefer.clone(), |needed| needed.and(prefer)));
+    let constraints = preferred.iter().chain(needed).flat_map(|constraint| constraint.alternatives()).map(Some);
+    let with = |constraint| Cow::Owned(Request { constraint, ..Request::clone(&request) });
+    constraints.chain(needed.is_none().then_some(None)).map(with).collect()
+}
