@@ -1,0 +1,215 @@
+//! Runs the programs that a site configures: prologs, epilogs, the submit filter and the mail program.
+//!
+//! It blocks and starts no thread, so a freshly forked process can use it too.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use drover_model::text::excerpt;
+use drover_model::variables::Variable;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+/// Bytes of each stream that are read.
+const MAX_OUTPUT: u64 = 1 << 20;
+const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub type Environment = BTreeMap<OsString, OsString>;
+
+/// The programs of one setting, which share a time limit.
+pub struct Hook {
+    programs: Vec<PathBuf>,
+    timeout: Duration,
+    began: Instant,
+}
+
+/// How one program is to be run.
+#[derive(Clone, Debug, Default)]
+pub struct Call {
+    pub environment: Environment,
+    pub arguments: Vec<OsString>,
+    pub input: Vec<u8>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Output {
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub program: PathBuf,
+    pub what: String,
+    /// Set if the program itself chose to fail.
+    pub code: Option<u8>,
+    pub output: Output,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.program.display(), self.what)?;
+        self.output.stderr.lines().next_back().map_or(Ok(()), |line| write!(f, ": {}", excerpt(line)))
+    }
+}
+
+impl Failure {
+    fn new(program: &Path, what: String) -> Failure {
+        Failure { program: program.into(), what, code: None, output: Output::default() }
+    }
+}
+
+impl Call {
+    /// Nothing of the daemon's own environment is passed on.
+    pub fn with(context: &str, variables: impl IntoIterator<Item = Variable>) -> Call {
+        let mut call = Call::default();
+        call.environment.insert("PATH".into(), SYSTEM_PATH.into());
+        call.environment.insert("SLURM_SCRIPT_CONTEXT".into(), context.into());
+        for Variable { name, value } in variables {
+            call.environment.extend(value.map(|value| (name.into(), value.into())));
+        }
+        call
+    }
+}
+
+impl Hook {
+    /// A directory's executable files run in the order of their names. Those that a pattern matches run in the
+    /// reverse order, as in Slurm.
+    pub fn at(path: &str, timeout: Duration) -> Result<Hook, Failure> {
+        let path = Path::new(path);
+        let pattern = path.file_name().and_then(|name| name.to_str()).filter(|name| name.contains('*'));
+        let programs = match (pattern, path.parent()) {
+            (Some(pattern), Some(dir)) => executables(dir, pattern).map(|found| found.into_iter().rev().collect()),
+            _ if path.is_dir() => executables(path, "*"),
+            _ => Ok(vec![path.into()]),
+        };
+        let programs = programs.map_err(|error| Failure::new(path, format!("cannot be listed: {error}")))?;
+        Ok(Hook { programs, timeout, began: Instant::now() })
+    }
+
+    /// Stops at the first that fails.
+    pub fn run_all(mut self, call: &Call) -> Result<(), Failure> {
+        while self.run_next(call)?.is_some() {}
+        Ok(())
+    }
+
+    /// `None` once all have run.
+    pub fn run_next(&mut self, call: &Call) -> Result<Option<Output>, Failure> {
+        if self.programs.is_empty() {
+            return Ok(None);
+        }
+        let program = self.programs.remove(0);
+        let (status, output) =
+            self.run(&program, call).map_err(|error| Failure::new(&program, format!("cannot be run: {error}")))?;
+        let what = match status {
+            Some(status) if status.success() => return Ok(Some(output)),
+            Some(status) if status.code().is_some() => format!("exited with status {}", status.code().unwrap_or(0)),
+            Some(status) => format!("was killed by signal {}", status.signal().unwrap_or(0)),
+            None => format!("did not finish in {:?}", self.timeout),
+        };
+        Err(Failure { program, what, code: status.and_then(|status| status.code()).map(|code| code as u8), output })
+    }
+
+    /// Its streams are files, so that a process which it leaves behind holds nothing up.
+    fn run(&self, program: &Path, call: &Call) -> io::Result<(Option<ExitStatus>, Output)> {
+        let file = || memfd_create(c"hook", MFdFlags::MFD_CLOEXEC).map(File::from);
+        let (mut stdin, stdout, stderr) = (file()?, file()?, file()?);
+        stdin.write_all(&call.input).and_then(|()| stdin.rewind())?;
+        let mut command = Command::new(program);
+        command.args(&call.arguments).env_clear().envs(&call.environment).process_group(0);
+        let status =
+            self.wait(command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?)?;
+        let stderr = String::from_utf8_lossy(&content(stderr)?).trim_end().to_owned();
+        Ok((status, Output { stdout: content(stdout)?, stderr }))
+    }
+
+    /// `None` if it had to be killed.
+    fn wait(&self, mut child: Child) -> io::Result<Option<ExitStatus>> {
+        let began = Instant::now();
+        while self.began.elapsed() < self.timeout {
+            if let Some(status) = child.try_wait()? {
+                return Ok(Some(status));
+            }
+            std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_micros(200), Duration::from_millis(100)));
+        }
+        killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL).ok();
+        child.kill().and_then(|()| child.wait()).map(|_| None)
+    }
+}
+
+fn content(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(MAX_OUTPUT).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// Sorted, and without hidden files and editors' backups.
+fn executables(dir: &Path, pattern: &str) -> io::Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(dir)? {
+        let path = entry?.path();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_program = path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+        if is_program && !name.starts_with('.') && !name.ends_with('~') && matches(pattern, &name) {
+            found.push(path);
+        }
+    }
+    found.sort();
+    Ok(found)
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    let Some((literal, rest)) = pattern.split_once('*') else { return pattern == name };
+    let ends = |name: &str| (0..=name.len()).filter_map(|at| name.get(at..)).any(|end| matches(rest, end));
+    name.strip_prefix(literal).is_some_and(ends)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AMPLE: Duration = Duration::from_secs(60);
+
+    fn outputs(path: &Path) -> String {
+        let mut hook = Hook::at(path.to_str().unwrap(), AMPLE).unwrap();
+        String::from_utf8(
+            std::iter::from_fn(|| hook.run_next(&Call::default()).unwrap()).flat_map(|out| out.stdout).collect(),
+        )
+        .unwrap()
+    }
+
+    /// One test, because a file that one thread is writing cannot be executed while another thread forks.
+    #[test]
+    fn order_failure_and_time_limit() {
+        let dir = tempfile::tempdir().unwrap();
+        let script = |name: &str, text: &str| {
+            fs::write(dir.path().join(name), format!("#!/bin/sh\n{text}\n")).unwrap();
+            fs::set_permissions(dir.path().join(name), fs::Permissions::from_mode(0o755)).unwrap();
+            dir.path().join(name).to_str().unwrap().to_owned()
+        };
+        for name in ["20-b.sh", "10-a.sh", "30-c", "10-a.sh~", ".hidden"] {
+            script(name, &format!("echo {name}"));
+        }
+        fs::write(dir.path().join("README"), "not a program").unwrap();
+        assert_eq!(outputs(dir.path()), "10-a.sh\n20-b.sh\n30-c\n");
+        assert_eq!(outputs(&dir.path().join("*.sh")), "20-b.sh\n10-a.sh\n");
+
+        let failure = |path: &str, timeout| Hook::at(path, timeout).unwrap().run_all(&Call::with("", [])).unwrap_err();
+        assert!(
+            failure(&script("bad", "echo why >&2; exit 3"), AMPLE)
+                .to_string()
+                .ends_with("bad exited with status 3: why")
+        );
+        assert_eq!(failure(&script("slow", "sleep 600"), Duration::from_millis(50)).what, "did not finish in 50ms");
+        assert!(failure("/no/such/program", AMPLE).what.starts_with("cannot be run: No such file"));
+    }
+}
