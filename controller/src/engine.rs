@@ -4,14 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use drover_model::api::Edit;
 use drover_model::config::Config;
+use drover_model::dependency::Dependency;
 use drover_model::link::{Inventory, Order, Report};
 use drover_model::{NodeName, Refusal};
 use tokio::sync::{mpsc, oneshot, watch};
 use tonic::Status;
 
-use crate::core::{Answer, Core, Event, State};
-use crate::store::{Epoch, Store, StoreError};
+use crate::core::{Answer, Core, Event, Outcome, State};
+use crate::errands::{self, Errand};
+use crate::statistics::Counters;
+use crate::store::{Epoch, Store, StoreError, Which};
 use crate::{journal, now};
 
 /// The most events that share one commit.
@@ -47,6 +51,7 @@ pub struct Handle {
     inputs: mpsc::Sender<Input>,
     /// `None` while the state is being rebuilt.
     snapshots: watch::Receiver<Option<State>>,
+    pub statistics: Counters,
 }
 
 pub fn unavailable() -> Status {
@@ -94,6 +99,7 @@ pub struct Engine {
     links: HashMap<NodeName, Link>,
     inputs: mpsc::Receiver<Input>,
     snapshots: watch::Sender<Option<State>>,
+    errands: mpsc::UnboundedSender<Errand>,
 }
 
 impl Engine {
@@ -103,8 +109,10 @@ impl Engine {
         let core = Core::restore(now(), config, stored);
         let (sender, inputs) = mpsc::channel(4 * BATCH);
         let (snapshots, receiver) = watch::channel(Some(core.state().clone()));
-        let engine = Engine { store, leader, epoch, core, links: HashMap::new(), inputs, snapshots };
-        Ok((engine, Handle { inputs: sender, snapshots: receiver }))
+        let handle = Handle { inputs: sender, snapshots: receiver, statistics: Counters::default() };
+        let (errands, queued) = mpsc::unbounded_channel();
+        tokio::spawn(errands::run(queued, handle.clone(), store.clone()));
+        Ok((Engine { store, leader, epoch, core, links: HashMap::new(), inputs, snapshots, errands }, handle))
     }
 
     /// Runs until another controller takes over.
@@ -126,9 +134,7 @@ impl Engine {
         let mut replies = Vec::new();
         for input in batch {
             let Some((mut event, reply)) = self.admit(input) else { continue };
-            if let Event::Submit { owner, submission, earlier } = &mut event {
-                *earlier = self.store.job_with_key(owner.uid, &submission.key).await?;
-            }
+            self.look_up_the_past(&mut event).await?;
             let answer = self.core.apply(now(), event);
             replies.extend(reply.map(|reply| (reply, answer)));
         }
@@ -153,10 +159,42 @@ impl Engine {
                 link.orders.take_if(|orders| orders.try_send(order).is_err());
             }
         }
+        for notice in effects.notices {
+            self.errands.send((notice, self.core.state().config.clone())).ok();
+        }
         for (reply, answer) in replies {
             reply.send(answer).ok();
         }
         Ok(())
+    }
+
+    /// It is done here, between commits, so that no job can end unseen between the look-up and the event.
+    async fn look_up_the_past(&self, event: &mut Event) -> Result<(), StoreError> {
+        match event {
+            Event::Submit { owner, submission, past } => {
+                past.earlier = self.store.job_with_key(owner.uid, &submission.key).await?;
+                past.outcomes = self.outcomes_for(submission.dependency.as_ref()).await?;
+            }
+            Event::ChangeJob { change, past, .. } => match &change.edit {
+                Edit::Update(settings) => past.outcomes = self.outcomes_for(settings.dependency().as_ref()).await?,
+                Edit::Requeue(_) if self.core.state().jobs.named(&change.target()).next().is_none() => {
+                    for ids in self.store.ids_named(&[change.target()]).await?.chunks(Store::PAGE) {
+                        past.ended.extend(
+                            self.store.records(ids, Which::default()).await?.into_iter().map(|record| record.job),
+                        );
+                    }
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn outcomes_for(&self, dependency: Option<&Dependency>) -> Result<Vec<Outcome>, StoreError> {
+        let is_live_and_alone = |id| self.core.state().jobs.get(id).is_some_and(|job| job.array.is_none());
+        let named = dependency.into_iter().flat_map(Dependency::jobs).filter(|named| !is_live_and_alone(named.id));
+        self.store.outcomes(&named.cloned().collect::<Vec<_>>()).await
     }
 
     fn admit(&mut self, input: Input) -> Option<(Event, Option<Reply>)> {
@@ -194,7 +232,7 @@ impl Engine {
                 }
             }
         };
-        self.core = Core::restore(now(), self.core.state().config.clone(), stored);
+        self.core = Core::restore(now(), self.core.state().file.clone(), stored);
         self.snapshots.send_replace(Some(self.core.state().clone()));
         tracing::info!("the database is back");
         Ok(())

@@ -2,17 +2,20 @@
 
 mod api;
 mod ca;
+mod configuration;
 pub mod core;
 mod engine;
+mod errands;
 mod journal;
 mod planner;
+mod statistics;
 pub mod store;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
-use drover_model::config::Config;
+pub use configuration::Source;
 use drover_transport::daemon::{self, GATEWAY_SOCKET};
 use drover_transport::gateway::{self, Gateway};
 use drover_transport::tls::Strangers;
@@ -23,9 +26,8 @@ use crate::engine::Engine;
 use crate::store::Store;
 
 /// Serves until the process is asked to stop. Nothing answers before the whole state has been loaded.
-pub async fn run(mut config: Config, state_dir: &Path) -> anyhow::Result<()> {
-    let policy =
-        api::Policy { own_uid: nix::unistd::geteuid().as_raw(), administrators: uids(&config.administrators)? };
+pub async fn run(source: Source, state_dir: &Path) -> anyhow::Result<()> {
+    let (mut config, policy) = (source.load()?, api::Policy { own_uid: nix::unistd::geteuid().as_raw() });
     // The port comes before the database, so that a second controller started by mistake displaces nobody.
     let listener =
         TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
@@ -42,7 +44,7 @@ pub async fn run(mut config: Config, state_dir: &Path) -> anyhow::Result<()> {
     tokio::spawn(planner::plan_on_changes(handle.clone()));
     tokio::spawn(planner::tick(handle.clone()));
 
-    let routes = api::routes(handle, store, authority, policy);
+    let routes = api::routes(handle, store, authority, policy, source);
     let socket = state_dir.join(GATEWAY_SOCKET);
     let gateway = Gateway::new(gateway::Controller::InThisProcess(routes.clone().prepare()), identity.client()?);
     let commands = gateway.listen(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
@@ -55,13 +57,4 @@ pub async fn run(mut config: Config, state_dir: &Path) -> anyhow::Result<()> {
         asked = daemon::stop_requested() => asked?,
     }
     Ok(())
-}
-
-fn uids(names: &[String]) -> anyhow::Result<Vec<u32>> {
-    let uid = |name: &String| {
-        let user = nix::unistd::User::from_name(name)?
-            .with_context(|| format!("administrators: there is no user '{name}'"))?;
-        Ok(user.uid.as_raw())
-    };
-    names.iter().map(uid).collect()
 }

@@ -1,12 +1,13 @@
 //! The tasks that bring the core plans and the passing of time.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use drover_scheduler::Plan;
 use tokio::time::MissedTickBehavior;
 
 use crate::core::Event;
 use crate::engine::{Handle, Input};
+use crate::now;
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -24,9 +25,16 @@ pub async fn plan_on_changes(mut engine: Handle) {
         {
             continue;
         }
-        match tokio::task::spawn_blocking(move || state.plan()).await {
-            Ok(plan) if plan == Plan::default() => {}
-            Ok(plan) => drop(engine.apply(Event::Plan(plan)).await),
+        let statistics = engine.statistics.clone();
+        let pass = move || {
+            let began = Instant::now();
+            let proposal = state.plan(now());
+            statistics.lock().note_pass(now(), began.elapsed(), state.jobs.queue_length() as u64);
+            proposal
+        };
+        match tokio::task::spawn_blocking(pass).await {
+            Ok(proposal) if proposal.plan == Plan::default() => {}
+            Ok(proposal) => drop(engine.apply(Event::Plan(proposal)).await),
             Err(error) => tracing::error!("a scheduling pass failed: {error}"),
         }
     }

@@ -3,8 +3,9 @@
 //! A node vouches for ordinary users. Root and administrators are believed only from the controller's host and the
 //! configured `admin_hosts`, so that root on any other node gains nothing beyond that node.
 
-use drover_model::api::{NodeChange, NodeEdit};
-use drover_model::{Job, NodeName, Refusal, User};
+use drover_model::api::{Edit, NodeChange, NodeEdit};
+use drover_model::tasks::Access;
+use drover_model::{Job, JobSpec, NodeName, Refusal, User};
 use drover_transport::gateway::{Local, vouched_user};
 use drover_transport::serve::Peer;
 use drover_transport::tls::Host;
@@ -16,7 +17,6 @@ use crate::core::{Actor, State};
 pub struct Policy {
     /// The uid that the controller runs as.
     pub own_uid: u32,
-    pub administrators: Vec<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -75,7 +75,7 @@ impl Policy {
                 "the controller does not run as root, so it serves only its own user (uid {only})"
             )));
         }
-        let standing = match user.uid == self.own_uid || self.administrators.contains(&user.uid) {
+        let standing = match user.uid == self.own_uid || state.config.administrator_uids.contains(&user.uid) {
             true if is_trusted_host => Standing::Administrator,
             // Where there is only one user, their jobs are the whole point, from whichever host.
             true if serves_everyone => Standing::Unproven,
@@ -106,20 +106,41 @@ pub fn agent<T>(request: &Request<T>) -> Result<(NodeName, Peer), Status> {
 }
 
 impl Person {
-    pub fn may_submit(&self) -> Result<(), Refusal> {
-        if self.standing == Standing::Unproven { Err(self.refusal("")) } else { Ok(()) }
+    /// As in Slurm, a priority that the caller may not set is dropped. It gives the warning about that.
+    pub fn may_submit(&self, spec: &mut JobSpec) -> Result<Option<String>, Refusal> {
+        match self.standing {
+            Standing::Administrator => Ok(None),
+            Standing::Unproven => Err(self.refusal("")),
+            _ if spec.nice < 0 => Err(self.refusal("give a negative --nice")),
+            _ if spec.admin_comment.is_some() => Err(self.refusal("set AdminComment")),
+            _ => Ok(spec
+                .priority
+                .take()
+                .map(|_| "only an administrator may set a priority, so the job has the usual one".into())),
+        }
     }
 
     pub fn is_administrator(&self) -> bool {
         self.standing == Standing::Administrator
     }
 
-    pub fn may_change(&self, job: &Job) -> Result<Actor, Refusal> {
-        let is_administrator = self.is_administrator();
-        if !is_administrator {
-            self.may_act_as_owner_of(job)?;
+    pub fn may_change(&self, job: &Job, edit: &Edit) -> Result<Actor, Refusal> {
+        if matches!(edit, Edit::Suspend | Edit::Resume) {
+            self.may_administer("suspend or resume a job")?;
         }
-        Ok(Actor { uid: self.user.uid, is_administrator })
+        self.may_look_into(job).map(|()| Actor { uid: self.user.uid, is_administrator: self.is_administrator() })
+    }
+
+    pub fn may_look_into(&self, job: &Job) -> Result<(), Refusal> {
+        if self.is_administrator() { Ok(()) } else { self.may_act_as_owner_of(job) }
+    }
+
+    pub fn may_visit(&self, job: &Job, access: Access) -> Result<(), Refusal> {
+        match access {
+            Access::Run => Err(Refusal::Denied("tasks are started by creating a step".into())),
+            Access::Measure => self.may_look_into(job),
+            Access::Watch | Access::Files => self.may_act_as_owner_of(job),
+        }
     }
 
     /// Not even an administrator runs a step as someone else.

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use drover_model::api::Charge;
-use drover_model::{Check, Job, Node};
+use drover_model::{Allocation, Check, Job, Node};
 use drover_proto::v1;
 use tonic::Streaming;
 
@@ -74,7 +74,7 @@ pub async fn sweep(api: Api) {
 }
 
 fn charges(job: &Job) -> impl Iterator<Item = Charge> {
-    let whole_job = job.spec.batch.is_none().then_some(None);
-    let steps = job.steps().iter().filter(|step| step.id != job.main_step()).map(|step| Some(step.id));
+    let whole_job = (job.spec.batch.is_none() && job.spec.allocation != Some(Allocation::Detached)).then_some(None);
+    let steps = job.steps().iter().filter(|step| Some(step.id) != job.main_step()).map(|step| Some(step.id));
     whole_job.into_iter().chain(steps).map(|step| Charge { attempt: job.attempt_id(), step })
 }

@@ -2,42 +2,74 @@
 
 use std::time::Duration;
 
-use drover_model::api::Cluster;
+use drover_model::api::{Cluster, LicenseUse, RECENT};
 use drover_model::config::Config;
-use drover_model::hostlist;
+use drover_model::text::joined;
 use drover_model::variables::{Variable, Variables};
+use drover_model::{License, Timestamp, hostlist};
+use jiff::tz::TimeZone;
 
 use crate::core::State;
 
-pub fn describe(state: &State) -> Cluster {
+pub fn describe(state: &State, started: Timestamp, with_nodes: bool) -> Cluster {
     let config = &state.config;
+    let in_use = |License { name, count }: &License| {
+        let held = state.jobs.started().flat_map(|job| &job.spec.licenses).filter(|held| held.name == *name);
+        LicenseUse { name: name.clone(), total: *count, used: held.map(|held| held.count).sum() }
+    };
     Cluster {
         name: config.cluster.clone(),
         listen: config.listen,
-        settings: settings(config),
+        settings: settings(config, started),
         partitions: config.partitions.clone(),
-        nodes: state.nodes().map(|node| state.status_of(node)).collect(),
+        nodes: state.nodes().take_while(|_| with_nodes).map(|node| state.status_of(node)).collect(),
+        reservations: state.site.reservations.clone(),
+        licenses: config.licenses.iter().map(in_use).collect(),
     }
 }
 
 /// Under Slurm's names where it has them. The database's URL stays out, as it may hold a password.
-fn settings(config: &Config) -> Vec<Variable> {
+fn settings(config: &Config, started: Timestamp) -> Vec<Variable> {
     let seconds = |duration: Duration| format!("{} sec", duration.as_secs());
     let unless_empty = |text: String| Some(text).filter(|text| !text.is_empty());
+    let hooks = &config.node_hooks;
     let mut settings = Variables::default();
+    settings.set("AccountingStorageEnforce", "none");
+    // Programs take this for a sign that sacct works.
+    settings.set("AccountingStorageType", "accounting_storage/slurmdbd");
     settings.set_or_remove("AdminHosts", unless_empty(hostlist::compress(&config.admin_hosts)));
     settings.set_or_remove("Administrators", unless_empty(config.administrators.join(",")));
+    settings.set("BOOT_TIME", started.format(&TimeZone::system()));
     settings.set("ClusterName", &config.cluster);
     settings.set_or_remove("DefMemPerCPU", config.default_memory_per_cpu.map(|amount| amount.0));
+    settings.set_or_remove("DependencyParameters", config.kill_on_invalid_dependency.then_some("kill_invalid_depend"));
+    settings.set_or_remove("Epilog", hooks.epilog.as_ref());
+    settings.set_or_remove("EpilogSlurmctld", config.controller_epilog.as_ref());
+    settings.set("EpilogTimeout", seconds(hooks.epilog_timeout));
+    settings.set("GresTypes", "gpu");
     settings.set("HealthEvictAfter", seconds(config.health.evict_after));
     settings.set("HealthMaxQuietPeriod", seconds(config.health.max_quiet_period));
     settings.set("HealthObserveOnly", if config.health.observe_only { "Yes" } else { "No" });
     settings.set("HealthQuietPeriod", seconds(config.health.quiet_period));
+    settings.set("JobRequeue", u8::from(config.requeue));
     settings.set("KillWait", seconds(config.kill_wait));
+    settings.set_or_remove("Licenses", unless_empty(joined(&config.licenses, ",")));
+    settings.set_or_remove("MailDomain", config.mail_domain.as_ref());
+    settings.set_or_remove("MailProg", config.mail_program.as_ref());
+    settings.set("MaxArraySize", config.max_array_size);
     settings.set("MaxBatchRequeue", config.max_requeues);
-    settings.set("MinJobAge", seconds(drover_model::api::RECENT));
+    settings.set("MinJobAge", seconds(RECENT));
     settings.set_or_remove("Patience", config.patience.map(seconds));
-    settings.set("SchedulerType", "sched/builtin");
+    settings.set("PriorityType", "priority/basic");
+    settings.set_or_remove("Prolog", hooks.prolog.as_ref());
+    settings.set_or_remove("PrologSlurmctld", config.controller_prolog.as_ref());
+    settings.set("PrologTimeout", seconds(hooks.prolog_timeout));
+    settings.set("SchedulerType", if config.backfill_depth > 0 { "sched/backfill" } else { "sched/builtin" });
+    settings.set("SelectType", "select/cons_tres");
+    settings.set("SelectTypeParameters", "CR_CPU_MEMORY");
     settings.set("SlurmctldPort", config.listen.port());
+    settings.set_or_remove("SubmitFilter", config.submit_filter.as_ref());
+    settings.set_or_remove("TaskEpilog", hooks.task_epilog.as_ref());
+    settings.set_or_remove("TaskProlog", hooks.task_prolog.as_ref());
     settings.0
 }

@@ -1,15 +1,21 @@
 //! The service that commands call. Each method checks the caller, converts the request, and hands it on.
 
-use drover_model::api::{Charge, Grant, HistoryQuery, JobChange, JobRefusal, NodeChange, Ticket, TokenRequest};
-use drover_model::tasks::Credential;
-use drover_model::{Job, JobId, Refusal, StepId, StepRequest};
+use drover_model::api::{
+    Charge, HistoryQuery, JobChange, JobRefusal, NodeChange, SiteChange, Statistics, TokenRequest,
+};
+use drover_model::tasks::Access;
+use drover_model::{Job, JobId, JobState, Refusal, StepRequest};
 use drover_proto::v1::controller_server::Controller;
 use drover_proto::{Wire, refused, v1};
+use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::access::person;
+use super::access::{Person, person};
 use super::{Api, Stream, cluster, mismatch};
-use crate::core::{Answer, Event, State};
+use crate::core::{Answer, Event, Precedents};
+use crate::now;
+use crate::statistics::Timer;
+use crate::store::Which;
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -29,22 +35,39 @@ impl Controller for Api {
     type AttendStream = Stream<v1::Job>;
 
     async fn submit(&self, request: Request<v1::Submission>) -> Reply<v1::Submitted> {
-        let caller = person(&request)?;
-        caller.may_submit().map_err(refused)?;
-        match self.engine.apply(Event::Submit { owner: caller.user, submission: read(request)?, earlier: None }).await?
-        {
-            Answer::Submitted(submitted) => reply(submitted),
-            _ => Err(mismatch()),
+        let is_batch = request.get_ref().payload.is_some();
+        let kind = if is_batch { "REQUEST_SUBMIT_BATCH_JOB" } else { "REQUEST_RESOURCE_ALLOCATION" };
+        let (caller, _timer) = self.caller(&request, kind)?;
+        reply(self.take_submission(caller, read(request)?).await?)
+    }
+
+    async fn try_submission(&self, request: Request<v1::Submission>) -> Reply<v1::Trial> {
+        let (caller, _timer) = self.caller(&request, "REQUEST_JOB_WILL_RUN")?;
+        let mut submission = read(request)?;
+        self.screen(&caller, &mut submission).await?;
+        let state = self.engine.snapshot()?;
+        let trial = spawn_blocking(move || state.try_out(caller.user, submission, now()));
+        reply(trial.await.map_err(|_| mismatch())?.map_err(refused)?)
+    }
+
+    async fn read_payload(&self, request: Request<v1::JobReference>) -> Reply<v1::Payload> {
+        let (caller, _timer) = self.caller(&request, "REQUEST_BATCH_SCRIPT")?;
+        let record = self.store.records(&[JobId::from_wire(request.into_inner().job)?], Which::default()).await?.pop();
+        let job = record.ok_or_else(|| refused(Refusal::UnknownJob))?.job;
+        caller.may_look_into(&job).map_err(refused)?;
+        match job.spec.batch {
+            Some(_) => reply(self.store.payload(job.family()).await?),
+            None => Err(refused(Refusal::invalid("Job script not specified: it is not a batch job"))),
         }
     }
 
     async fn list_jobs(&self, request: Request<v1::JobFilter>) -> Reply<Self::ListJobsStream> {
-        person(&request)?;
+        let _timer = self.caller(&request, "REQUEST_JOB_INFO")?;
         Ok(Response::new(self.job_pages(read(request)?)))
     }
 
     async fn history(&self, request: Request<v1::HistoryQuery>) -> Reply<Self::HistoryStream> {
-        person(&request)?;
+        let _timer = self.caller(&request, "DBD_GET_JOBS_COND")?;
         Ok(Response::new(self.record_pages(read::<_, HistoryQuery>(request)?)))
     }
 
@@ -65,14 +88,14 @@ impl Controller for Api {
     }
 
     async fn change_jobs(&self, request: Request<v1::JobChanges>) -> Reply<v1::JobRefusals> {
-        let caller = person(&request)?;
+        let (caller, _timer) = self.caller(&request, "REQUEST_UPDATE_JOB")?;
         let state = self.engine.snapshot()?;
         let (mut answers, mut refusals) = (Vec::new(), Vec::new());
         // All are queued before any is awaited, so that they share commits.
-        for change in Vec::<JobChange>::from_wire(request.into_inner().changes)? {
-            let job = change.job;
-            match state.live_job(job).and_then(|job| caller.may_change(job)) {
-                Ok(by) => answers.push((job, self.engine.queue(Event::ChangeJob { by, change }).await)),
+        for mut change in Vec::<JobChange>::from_wire(request.into_inner().changes)? {
+            let (job, past) = (change.target(), Precedents::default());
+            match self.screen_change(&state, &caller, &mut change).await? {
+                Ok(by) => answers.push((job, self.engine.queue(Event::ChangeJob { by, change, past }).await)),
                 Err(refusal) => refusals.push(JobRefusal { job, refusal }),
             }
         }
@@ -83,22 +106,60 @@ impl Controller for Api {
     }
 
     async fn create_step(&self, request: Request<v1::StepRequest>) -> Reply<v1::Grant> {
-        let caller = person(&request)?;
+        let (caller, _timer) = self.caller(&request, "REQUEST_JOB_STEP_CREATE")?;
         let step: StepRequest = read(request)?;
         self.engine.snapshot()?.live_job(step.job).and_then(|job| caller.may_act_as_owner_of(job)).map_err(refused)?;
-        match self.engine.apply(Event::CreateStep(step)).await? {
-            Answer::Step(job, step) => reply(self.grant(&self.engine.snapshot()?, &job, step).ok_or_else(mismatch)?),
+        let Answer::Step(job, id) = self.engine.apply(Event::CreateStep(Box::new(step))).await? else {
+            return Err(mismatch());
+        };
+        let step = job.steps().iter().find(|step| step.id == id).ok_or_else(mismatch)?.clone();
+        reply(self.grant(&self.engine.snapshot()?, &job, step, &job.owner, Access::Run).map_err(refused)?)
+    }
+
+    async fn visit_job(&self, request: Request<v1::Visit>) -> Reply<v1::Grant> {
+        let (caller, _timer) = self.caller(&request, "REQUEST_STEP_LAYOUT")?;
+        reply(self.grant_visit(&self.engine.snapshot()?, &caller, read(request)?).map_err(refused)?)
+    }
+
+    async fn describe_cluster(&self, request: Request<v1::ClusterQuery>) -> Reply<v1::Cluster> {
+        let with_nodes = !request.get_ref().without_nodes;
+        let _timer = self.caller(&request, if with_nodes { "REQUEST_NODE_INFO" } else { "REQUEST_PARTITION_INFO" })?;
+        reply(cluster::describe(&self.engine.snapshot()?, self.started, with_nodes))
+    }
+
+    async fn change_site(&self, request: Request<v1::SiteChange>) -> Reply<v1::SiteChanged> {
+        let (caller, _timer) = self.caller(&request, "REQUEST_UPDATE_PARTITION")?;
+        caller.may_administer("change a partition, a reservation or a node").map_err(refused)?;
+        match self.engine.apply(Event::ChangeSite(read::<_, SiteChange>(request)?)).await? {
+            Answer::Name(name) => Ok(Response::new(v1::SiteChanged { name })),
             _ => Err(mismatch()),
         }
     }
 
-    async fn describe_cluster(&self, request: Request<()>) -> Reply<v1::Cluster> {
-        person(&request)?;
-        reply(cluster::describe(&self.engine.snapshot()?))
+    async fn reconfigure(&self, request: Request<()>) -> Reply<v1::Reconfigured> {
+        let (caller, _timer) = self.caller(&request, "REQUEST_RECONFIGURE")?;
+        caller.may_administer("reconfigure the cluster").map_err(refused)?;
+        let (source, current) = (self.source.clone(), self.engine.snapshot()?.file);
+        let read = spawn_blocking(move || source.reload(&current)).await.map_err(|_| mismatch())?;
+        let (file, warnings) =
+            read.map_err(|error| refused(Refusal::invalid(format!("{error:#}; the old settings stay"))))?;
+        self.engine.apply(Event::Reconfigure(file.into())).await?;
+        Ok(Response::new(v1::Reconfigured { warnings }))
+    }
+
+    async fn read_statistics(&self, request: Request<v1::StatisticsQuery>) -> Reply<v1::Statistics> {
+        let (caller, _timer) = self.caller(&request, "REQUEST_STATS_INFO")?;
+        if request.into_inner().reset {
+            caller.may_administer("reset the statistics").map_err(refused)?;
+            self.engine.statistics.reset();
+        }
+        let (state, counts) = (self.engine.snapshot()?, self.engine.statistics.lock().clone());
+        let count = |wanted| state.jobs.all().filter(|job| job.state() == wanted).map(Job::count).map(u64::from).sum();
+        reply(Statistics { pending: count(JobState::Pending), running: count(JobState::Running), ..counts })
     }
 
     async fn change_nodes(&self, request: Request<v1::NodeChange>) -> Reply<v1::NodeObjections> {
-        let caller = person(&request)?;
+        let (caller, _timer) = self.caller(&request, "REQUEST_UPDATE_NODE")?;
         let change: NodeChange = read(request)?;
         caller.may_change_nodes(&change).map_err(refused)?;
         match self
@@ -117,27 +178,15 @@ impl Controller for Api {
         if lifetime.is_zero() {
             return Err(refused(Refusal::invalid("A token needs a lifetime above zero")));
         }
-        Ok(Response::new(v1::Token { text: self.authority.token(crate::now() + lifetime, node.as_ref()).to_string() }))
+        Ok(Response::new(v1::Token { text: self.authority.token(now() + lifetime, node.as_ref()).to_string() }))
     }
 }
 
 impl Api {
-    fn grant(&self, state: &State, job: &Job, step: StepId) -> Option<Grant> {
-        let step = job.attempt.as_ref()?.step(step)?;
-        let tickets = step.shares.iter().zip(0..).map(|(share, node_index)| {
-            let credential = self.authority.sign(Credential {
-                attempt: job.attempt_id(),
-                step: step.id,
-                uid: job.owner.uid,
-                node: share.node.clone(),
-                node_index,
-                ranks: share.ranks.clone(),
-                cpus: share.cpus,
-                gpus: share.gpus.clone(),
-            });
-            Some(Ticket { address: state.node(&share.node)?.address?, credential })
-        });
-        let tickets = tickets.collect::<Option<_>>()?;
-        Some(Grant { cluster: state.config.cluster.clone(), job: job.clone(), step: step.clone(), tickets })
+    /// `kind` is Slurm's name for such a call, under which `sdiag` counts it.
+    fn caller<T>(&self, request: &Request<T>, kind: &'static str) -> Result<(Person, Timer), Status> {
+        let caller = person(request)?;
+        let timer = self.engine.statistics.time(kind, &caller.user);
+        Ok((caller, timer))
     }
 }

@@ -128,7 +128,7 @@ impl Api {
             if let Action::Start(launch) = &mut order.action
                 && let Some(script) = &mut launch.script
             {
-                match self.store.payload(order.attempt.job).await {
+                match self.store.payload(launch.element.map_or(order.attempt.job, |element| element.array)).await {
                     Ok(payload) => script.payload = Some(payload),
                     Err(error) => return error.into(),
                 }

@@ -1,15 +1,16 @@
 //! Streams jobs to readers: live ones from a snapshot, ended ones from the database.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::api::{HistoryQuery, JobFilter};
-use drover_model::{Job, JobId, Refusal};
+use drover_model::api::{HistoryQuery, JobFilter, JobRecord};
+use drover_model::{Indices, Job, JobId, JobRef, Refusal};
 use drover_proto::{Wire, refused, v1};
 use tokio::sync::mpsc;
 use tonic::Status;
 
 use super::{Api, Stream};
+use crate::core::State;
 use crate::store::{Store, Which};
 
 /// The sending end of a stream of replies.
@@ -41,33 +42,58 @@ where
     receiver.into()
 }
 
+fn live_candidates<'a>(state: &'a State, filter: &JobFilter) -> BTreeMap<JobId, &'a Job> {
+    let named = filter.jobs.iter().flat_map(|named| state.jobs.named(named));
+    state.jobs.all().take_while(|_| filter.jobs.is_empty()).chain(named).map(|job| (job.id, job)).collect()
+}
+
+/// The references of a filter by their ids. Without any, it selects everything.
+struct Selection<'a>(BTreeMap<JobId, Vec<&'a JobRef>>);
+
+impl Selection<'_> {
+    fn of(filter: &JobFilter) -> Selection<'_> {
+        let mut by_id: BTreeMap<JobId, Vec<&JobRef>> = BTreeMap::new();
+        filter.jobs.iter().for_each(|named| by_id.entry(named.id).or_default().push(named));
+        Selection(by_id)
+    }
+
+    /// As much of the job as is named.
+    fn narrow(&self, job: Job) -> Option<Job> {
+        let references = [job.id, job.family()].into_iter().filter_map(|id| self.0.get(&id)).flatten();
+        let references: Vec<&&JobRef> = references.filter(|named| named.names(&job)).collect();
+        if self.0.is_empty() || references.iter().any(|named| named.indices.is_none()) {
+            return Some(job);
+        }
+        let array = job.array.as_ref()?;
+        let parts: Vec<Indices> =
+            references.iter().filter_map(|named| array.indices.common(named.indices.as_ref()?)).collect();
+        let indices = Indices::collect(parts.iter().flat_map(Indices::iter).collect::<BTreeSet<u32>>())?;
+        Some(Job { array: Some(array.part(indices)), ..job })
+    }
+}
+
 impl Api {
     pub(super) fn job_pages(&self, filter: JobFilter) -> Stream<v1::JobPage> {
         let api = self.clone();
         stream(async move |pages| {
             // The snapshot comes first: a job that it lacks has by then been committed as ended, so none is missed.
             let state = api.engine.snapshot()?;
-            let named: BTreeSet<JobId> = filter.ids.iter().copied().collect();
-            let mut live: Vec<&Job> = match named.is_empty() {
-                true => state.jobs.all().collect(),
-                false => named.iter().filter_map(|id| state.jobs.get(*id)).map(Arc::as_ref).collect(),
-            };
-            live.retain(|job| filter.admits(job));
+            let selection = Selection::of(&filter);
+            let live: Vec<&Job> =
+                live_candidates(&state, &filter).into_values().filter(|job| filter.admits(job)).collect();
             for page in live.chunks(Store::PAGE) {
-                pages.send(v1::JobPage { jobs: page.iter().map(|job| Job::clone(job).into_wire()).collect() }).await?;
+                let jobs = page.iter().filter_map(|job| selection.narrow(Job::clone(job)));
+                pages.send(v1::JobPage { jobs: jobs.map(Wire::into_wire).collect() }).await?;
             }
 
-            let mut ended = match filter.ended_since {
-                None => Vec::new(),
-                Some(since) if named.is_empty() => api.store.jobs_ended_since(since).await?,
-                Some(_) => named.into_iter().collect(),
-            };
-            ended.retain(|id| state.jobs.get(*id).is_none());
+            let mut ended =
+                if filter.ended_since.is_some() { api.stored_candidates(&state, &filter).await? } else { Vec::new() };
+            // What has left an array since the snapshot is listed as part of that.
+            ended.retain(|id| state.jobs.get(*id).is_none() && state.has_given_out(*id));
             for ids in ended.chunks(Store::PAGE) {
                 let jobs = api.store.records(ids, Which::default()).await?.into_iter().map(|record| record.job);
-                pages
-                    .send(v1::JobPage { jobs: jobs.filter(|job| filter.admits(job)).map(Wire::into_wire).collect() })
-                    .await?;
+                let jobs = jobs.filter(|job| filter.admits(job)).filter_map(|job| selection.narrow(job));
+                pages.send(v1::JobPage { jobs: jobs.map(Wire::into_wire).collect() }).await?;
             }
             Ok(())
         })
@@ -78,24 +104,34 @@ impl Api {
         stream(async move |pages| {
             let HistoryQuery { filter, with_steps, with_earlier_attempts } = query;
             let state = api.engine.snapshot()?;
-            let mut ids: BTreeSet<JobId> = filter.ids.iter().copied().collect();
-            if ids.is_empty() {
-                ids.extend(state.jobs.all().map(|job| job.id));
-                if let Some(since) = filter.ended_since {
-                    ids.extend(api.store.jobs_ended_since(since).await?);
-                }
-            }
+            let selection = Selection::of(&filter);
+            // An earlier attempt may match where the present one does not.
+            let of_any_attempt =
+                JobFilter { states: Vec::new(), nodes: Vec::new(), partitions: Vec::new(), ..filter.clone() };
+            let live = live_candidates(&state, &filter).into_values().filter(|job| of_any_attempt.admits(job));
+            let mut ids: BTreeSet<JobId> = live.map(|job| job.id).collect();
+            ids.extend(api.stored_candidates(&state, &filter).await?);
             let which = Which { ended_steps: with_steps, earlier_attempts: with_earlier_attempts };
             for ids in Vec::from_iter(ids).chunks(Store::PAGE) {
-                let mut records = api.store.records(ids, which).await?;
-                records.retain(|record| filter.admits(&record.job));
-                for record in &mut records {
-                    record.job.reason = state.jobs.get(record.job.id).map(|live| live.reason).unwrap_or_default();
-                    record.steps.retain(|_| with_steps);
+                let mut records = Vec::new();
+                for JobRecord { mut job, steps } in api.store.records(ids, which).await? {
+                    job.reason = state.jobs.get(job.id).map(|live| live.reason).unwrap_or_default();
+                    let steps = if with_steps { steps } else { Vec::new() };
+                    let job = Some(job).filter(|job| filter.admits(job)).and_then(|job| selection.narrow(job));
+                    records.extend(job.map(|job| JobRecord { job, steps }));
                 }
                 pages.send(v1::RecordPage { records: records.into_wire() }).await?;
             }
             Ok(())
+        })
+    }
+
+    async fn stored_candidates(&self, state: &State, filter: &JobFilter) -> Result<Vec<JobId>, Status> {
+        let is_all_in_memory = |named: &&JobRef| state.jobs.get(named.id).is_some_and(|job| job.array.is_none());
+        let named: Vec<JobRef> = filter.jobs.iter().filter(|named| !is_all_in_memory(named)).cloned().collect();
+        Ok(match filter.ended_since {
+            Some(since) if filter.jobs.is_empty() => self.store.jobs_ended_since(since, filter).await?,
+            _ => self.store.ids_named(&named).await?,
         })
     }
 

@@ -4,12 +4,15 @@ mod access;
 mod attendance;
 mod cluster;
 mod commands;
+mod grants;
 mod link;
 mod listing;
+mod submitting;
 
 use std::sync::Arc;
 
 pub use access::Policy;
+use drover_model::Timestamp;
 use drover_proto::MAX_MESSAGE;
 use drover_proto::v1::controller_server::ControllerServer;
 use drover_proto::v1::link_server::LinkServer;
@@ -17,6 +20,7 @@ use tonic::Status;
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 
+use crate::Source;
 use crate::ca::Authority;
 use crate::engine::Handle;
 use crate::store::{Store, StoreError};
@@ -27,13 +31,22 @@ pub struct Api {
     store: Store,
     authority: Arc<Authority>,
     attendance: Arc<attendance::Attendance>,
+    source: Source,
+    started: Timestamp,
 }
 
 type Stream<T> = tokio_stream::wrappers::ReceiverStream<Result<T, Status>>;
 
 /// Also starts the task that cancels what no `srun` looks after.
-pub fn routes(engine: Handle, store: Store, authority: Authority, policy: Policy) -> Routes {
-    let api = Api { engine: engine.clone(), store, authority: Arc::new(authority), attendance: Arc::default() };
+pub fn routes(engine: Handle, store: Store, authority: Authority, policy: Policy, source: Source) -> Routes {
+    let api = Api {
+        engine: engine.clone(),
+        store,
+        authority: Arc::new(authority),
+        attendance: Arc::default(),
+        source,
+        started: crate::now(),
+    };
     tokio::spawn(attendance::sweep(api.clone()));
     let authenticate = move |request| policy.authenticate(&engine.snapshot()?, request);
     let commands = ControllerServer::new(api.clone()).max_decoding_message_size(MAX_MESSAGE);

@@ -1,39 +1,84 @@
-//! What people do to a job: cancel, signal, hold, release, requeue and update. The caller's right is checked before.
+//! What people do to a job: cancel, signal, hold, suspend, requeue and the like. The caller's right is checked before.
 
-use std::sync::Arc;
-
-use drover_model::api::{Edit, JobChange, Requeue, SignalRequest, Update};
+use drover_model::api::{Edit, JobChange, Requeue, SignalRequest};
 use drover_model::link::{Command, Signal, Target};
-use drover_model::{Cause, Job, JobHold, JobSpec, JobState, NodeName, Reason, Refusal, StepId};
+use drover_model::{Cause, Exit, Job, JobHold, JobState, NodeName, Reason, Refusal, StepId, limits};
 
-use super::{Actor, Core, ending};
+use super::{Actor, Core, Outcome, ending};
 
 const MAX_SIGNAL: u8 = 64;
 
+/// What a change needs to know of the past.
+#[derive(Clone, Debug, Default)]
+pub struct Precedents {
+    /// The ended jobs that are to be requeued.
+    pub ended: Vec<Job>,
+    /// The ended jobs that a new dependency names.
+    pub outcomes: Vec<Outcome>,
+}
+
 impl Core {
-    pub(super) fn change_job(&mut self, by: Actor, change: JobChange) -> Result<(), Refusal> {
-        let mut job = self.copy_of_job(change.job)?;
+    /// Of an array, the parts that can be changed are, and it is refused only if none can.
+    pub(super) fn change_jobs(&mut self, by: Actor, change: JobChange, past: Precedents) -> Result<(), Refusal> {
+        let target = change.target();
+        let is_current = |job: &Job| !self.effects.changes.jobs.contains_key(&job.id) && target.names(job);
+        let just_ended = self.effects.changes.jobs.values().filter(|job| job.state().has_ended() && target.names(job));
+        let mut jobs: Vec<Job> = self.state.jobs.named(&target).cloned().collect();
+        if jobs.is_empty() && matches!(change.edit, Edit::Requeue(_)) {
+            jobs.extend(past.ended.into_iter().filter(is_current).chain(just_ended.map(|job| Job::clone(job))));
+        }
+        let outcomes =
+            if matches!(change.edit, Edit::Update(_)) { self.with_uncommitted(past.outcomes) } else { Vec::new() };
+        let results: Vec<_> = jobs.into_iter().map(|job| self.change_job(job, by, &change, &outcomes)).collect();
+        results.into_iter().reduce(Result::or).unwrap_or_else(|| Err(self.state.absence_of(&target)))
+    }
+
+    fn change_job(&mut self, job: Job, by: Actor, change: &JobChange, outcomes: &[Outcome]) -> Result<(), Refusal> {
+        // The change to an earlier part of the array may have touched this one.
+        let job = self.copy_of_job(job.id).unwrap_or(job);
+        let throttle = |job: &Job| job.array.as_ref().map(|array| array.throttle);
+        let (throttle_before, dependency_before) = (throttle(&job), job.dependency.clone());
+        let (mut job, rest) = match &change.indices {
+            Some(indices) if job.count() > 1 => self.split(job, indices),
+            _ => (job, None),
+        };
         let own_hold = if by.is_administrator { JobHold::Administrator } else { JobHold::User };
-        match change.edit {
+        match &change.edit {
             Edit::Cancel => self.cancel(&mut job, by),
             Edit::CancelStep(step) => {
-                check_step(&job, step)?;
-                self.stop_step(&mut job, step, Cause::Cancelled(by.uid));
+                check_step(&job, *step)?;
+                self.stop_step(&mut job, *step, Cause::Cancelled(by.uid));
             }
-            Edit::Signal(signal) => self.signal(&mut job, signal)?,
+            Edit::Signal(signal) => self.signal(&mut job, *signal)?,
             Edit::Hold => set_hold(&mut job, by, Some(own_hold))?,
             Edit::UserHold => set_hold(&mut job, by, Some(JobHold::User))?,
             Edit::Release => set_hold(&mut job, by, None)?,
-            Edit::Requeue(requeue) => self.requeue(&mut job, by, requeue)?,
-            Edit::Update(update) => self.update(&mut job, by, update)?,
+            Edit::Requeue(requeue) => self.requeue(&mut job, by, *requeue)?,
+            Edit::Update(settings) => self.update(&mut job, by, settings, outcomes)?,
+            Edit::Suspend => self.suspend(&mut job)?,
+            Edit::Resume => self.resume_job(&mut job)?,
+            Edit::Top => self.put_on_top(&mut job)?,
+            Edit::Notify(text) => self.notify(&job, text)?,
+            Edit::Finish(exit) => self.finish(&mut job, *exit)?,
         }
-        self.save_job(job);
+        if job.state().has_ended() && self.state.jobs.get(job.id).is_none() && rest.is_none() {
+            return Ok(());
+        }
+        rest.into_iter().for_each(|rest| self.save_job(rest));
+        self.save_job(job.clone());
+        if let Some(new) = throttle(&job).filter(|new| Some(*new) != throttle_before) {
+            self.edit_array(&job, |array| array.throttle = new);
+        }
+        if job.dependency != dependency_before {
+            self.review(job.id, outcomes);
+        }
         Ok(())
     }
 
     fn cancel(&mut self, job: &mut Job, by: Actor) {
-        let may_run_again = matches!(job.cause(), Some(Cause::Requeued | Cause::NodeFailure(_)))
-            || ending::may_be_blamed_on_a_node(job);
+        let may_run_again =
+            matches!(job.cause(), Some(Cause::Requeued | Cause::NodeFailure(_) | Cause::PrologFailed(_)))
+                || ending::may_be_blamed_on_a_node(job);
         if may_run_again && (job.is_requeueable() || job.cause() == Some(&Cause::Requeued)) {
             job.ending = None;
         }
@@ -53,7 +98,8 @@ impl Core {
         if let Some(silent) = nodes.iter().find(|name| self.state.node(name).is_none_or(|node| node.is_silent())) {
             return Err(Refusal::invalid(format!("Node {silent} is not responding, so no signal was sent")));
         }
-        let attempt = job.attempt.as_mut().ok_or(Refusal::invalid("Job is pending execution"))?;
+        check_started(job)?;
+        let Some(attempt) = &mut job.attempt else { return Ok(()) };
         attempt.signals_sent = attempt.signals_sent.saturating_add(1);
         let signal = Signal { serial: attempt.signals_sent, number, target };
         nodes.iter().for_each(|node| self.tell(node, job.attempt_id(), Command::Signal(signal)));
@@ -61,50 +107,77 @@ impl Core {
     }
 
     fn requeue(&mut self, job: &mut Job, by: Actor, requeue: Requeue) -> Result<(), Refusal> {
-        if !job.is_requeueable() {
-            return Err(Refusal::invalid(
-                "Requested operation is presently disabled: the job is not a requeueable batch job",
-            ));
+        if job.spec.batch.is_none() {
+            return Err(Refusal::invalid("Only batch jobs are accepted or processed"));
         }
-        match job.cause() {
-            _ if requeue.attempt < job.restarts => return Ok(()),
-            None if job.attempt.is_none() && !requeue.hold => return Err(Refusal::invalid("Job is pending execution")),
-            None | Some(Cause::Requeued) => {}
-            Some(_) => return Err(Refusal::AlreadyEnded),
+        if !job.is_requeueable() {
+            return Err(Refusal::invalid("Requested operation is presently disabled: the job is not requeueable"));
+        }
+        if requeue.attempt < job.restarts {
+            return Ok(());
+        }
+        if job.state() == JobState::Pending && !requeue.hold {
+            return Err(Refusal::invalid("Job is pending execution"));
         }
         if requeue.hold {
             set_hold(job, by, Some(JobHold::User))?;
         }
-        if job.attempt.is_some() {
-            self.end_now(job, Cause::Requeued);
+        match job.state() {
+            JobState::Pending => {}
+            state if state.has_ended() => {
+                *job = ending::back_in_the_queue(job, self.now).ok_or(Refusal::AlreadyEnded)?
+            }
+            JobState::Completing => job.ending.iter_mut().for_each(|ending| ending.cause = Cause::Requeued),
+            _ => self.end_now(job, Cause::Requeued),
         }
         Ok(())
     }
 
-    fn update(&mut self, job: &mut Job, by: Actor, update: Update) -> Result<(), Refusal> {
-        let mut spec = JobSpec::clone(&job.spec);
-        spec.name = update.name.unwrap_or(spec.name);
-        spec.comment = update.comment.or(spec.comment).filter(|comment| !comment.is_empty());
-        spec.no_requeue = update.requeue.map_or(spec.no_requeue, |requeue| !requeue);
-        spec.time_limit = update.time_limit.or(spec.time_limit);
-        spec.check_limits()?;
-        if spec.time_limit > job.spec.time_limit && !by.is_administrator {
-            return Err(Refusal::Denied("only an administrator may raise a time limit".into()));
-        }
-        if let Some(partition) = update.partition {
-            if job.state() != JobState::Pending {
-                return Err(Refusal::invalid("Job is no longer pending execution"));
+    fn suspend(&mut self, job: &mut Job) -> Result<(), Refusal> {
+        check_started(job)?;
+        match job.state() {
+            JobState::Running => job.attempt.iter_mut().for_each(|attempt| attempt.suspended_since = Some(self.now)),
+            JobState::Suspended => {
+                return Err(Refusal::invalid("Requested operation is presently disabled: the job is suspended"));
             }
-            spec.partition = partition;
-            self.vet(&mut spec)?;
+            _ => return Err(Refusal::AlreadyEnded),
         }
-        job.spec = Arc::new(spec);
-        if update.time_limit.is_some() {
-            for share in job.occupied() {
-                self.tell(&share.node, job.attempt_id(), Command::SetTimeLeft(self.time_left_on(job, &share.node)));
-            }
-        }
+        self.tell_time_left(job);
         Ok(())
+    }
+
+    fn resume_job(&mut self, job: &mut Job) -> Result<(), Refusal> {
+        check_started(job)?;
+        let attempt = job.attempt.as_mut().filter(|_| job.ending.is_none()).ok_or(Refusal::AlreadyEnded)?;
+        let since = attempt.suspended_since.take().ok_or(Refusal::invalid("Job is not suspended"))?;
+        attempt.suspended_for += self.now.since(since);
+        self.tell_time_left(job);
+        self.state.note_new_rules();
+        Ok(())
+    }
+
+    fn notify(&mut self, job: &Job, text: &str) -> Result<(), Refusal> {
+        limits::check_text("message", text, limits::TEXT)?;
+        check_started(job)?;
+        job.occupied().for_each(|share| self.tell(&share.node, job.attempt_id(), Command::Notify(text.into())));
+        Ok(())
+    }
+
+    fn finish(&mut self, job: &mut Job, exit: Exit) -> Result<(), Refusal> {
+        if job.spec.allocation.is_none() {
+            return Err(Refusal::invalid("Only a job that salloc made is finished by a command"));
+        }
+        check_started(job)?;
+        job.attempt.iter_mut().for_each(|attempt| attempt.exit = attempt.exit.or(Some(exit)));
+        self.end_now(job, Cause::Exited(exit));
+        Ok(())
+    }
+}
+
+fn check_started(job: &Job) -> Result<(), Refusal> {
+    match job.state() {
+        JobState::Pending | JobState::Configuring => Err(Refusal::invalid("Job is pending execution")),
+        _ => Ok(()),
     }
 }
 
@@ -122,7 +195,7 @@ fn set_hold(job: &mut Job, by: Actor, hold: Option<JobHold>) -> Result<(), Refus
         return Err(Refusal::Denied("an administrator holds the job".into()));
     }
     if job.hold != hold {
-        (job.hold, job.reason) = (hold, Reason::None);
+        (job.hold, job.reason, job.forecast) = (hold, Reason::None, None);
     }
     Ok(())
 }

@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use drover_model::config::Config;
 use drover_model::link::{Command, Stop};
-use drover_model::{Cause, Ending, Exit, Fault, Job, NodeName, Reason, Timestamp};
+use drover_model::{Cause, Ending, Exit, Fault, Job, JobHold, NodeName, Reason, Timestamp};
 
 use super::Core;
 
 /// A job that has lost a node can do little with its grace, and its next attempt waits for it.
 const GRACE_AFTER_NODE_FAILURE: Duration = Duration::from_secs(2);
+/// It doubles with each failure, so that a short outage of what a prolog needs does not use up the retries.
+const PAUSE_AFTER_PROLOG_FAILURE: Duration = Duration::from_secs(5);
 /// How long before a fault is noticed, and after it is over, a failure may still be its doing.
 const FAULT_LEAD: Duration = Duration::from_secs(5);
 const FAULT_WAKE: Duration = Duration::from_secs(30);
@@ -98,7 +100,9 @@ pub(super) fn note_fault(job: &mut Job, node: &NodeName, detail: &str, noticed: 
 
 /// Whether the job has failed in a way that a fault, which its nodes have yet to report, could explain.
 pub(super) fn may_be_blamed_on_a_node(job: &Job) -> bool {
-    job.shares().len() > 1 && matches!(job.cause(), Some(Cause::Exited(exit)) if *exit != Exit::SUCCESS)
+    job.shares().len() > 1
+        && job.spec.allocation.is_none()
+        && matches!(job.cause(), Some(Cause::Exited(exit)) if *exit != Exit::SUCCESS)
 }
 
 /// Makes a failure a node failure if a fault touched the attempt's end or its last failed step.
@@ -118,14 +122,21 @@ pub(super) fn blame_faults(job: &mut Job) {
 }
 
 /// The job back in the queue, if its attempt, whose nodes are all cleared, ended in a way that calls for another.
-pub(super) fn requeued(job: &Job, config: &Config) -> Option<Job> {
-    let node_failures = match job.cause()? {
-        Cause::Requeued => job.node_failures,
-        Cause::NodeFailure(_) if job.is_requeueable() && job.node_failures < config.max_requeues => {
-            job.node_failures + 1
-        }
+pub(super) fn requeued(job: &Job, config: &Config, now: Timestamp) -> Option<Job> {
+    let has_retries = job.is_requeueable() && job.node_failures < config.max_requeues;
+    let pause = match job.cause()? {
+        Cause::Requeued => return back_in_the_queue(job, now),
+        Cause::PrologFailed(_) if job.hold == Some(JobHold::LaunchFailure) => return back_in_the_queue(job, now),
+        Cause::PrologFailed(_) if has_retries => Some(PAUSE_AFTER_PROLOG_FAILURE * 2u32.pow(job.node_failures.min(6))),
+        Cause::NodeFailure(_) if has_retries => None,
         _ => return None,
     };
+    let (node_failures, deferred_until) = (job.node_failures + 1, pause.map(|pause| now + pause));
+    Some(Job { node_failures, deferred_until, ..back_in_the_queue(job, now)? })
+}
+
+/// For a job that is over.
+pub(super) fn back_in_the_queue(job: &Job, now: Timestamp) -> Option<Job> {
     let restarts = job.restarts.checked_add(1)?;
-    Some(Job { restarts, node_failures, attempt: None, ending: None, reason: Reason::None, ..job.clone() })
+    Some(Job { restarts, attempt: None, ending: None, reason: Reason::None, freed: Some(now), ..job.clone() })
 }

@@ -68,7 +68,7 @@ impl Core {
             node.best_ports = node.ports.iter().filter(|port| port.is_live()).cloned().collect();
             (node.cut_off_since, node.relapses, node.last_recovery) = (None, 0, None);
         }
-        node.holds.retain(|hold| !hold.belongs_to(Check::Launch));
+        node.holds.retain(|hold| !hold.belongs_to(Check::Launch) && !hold.belongs_to(Check::Hook));
         if node.lost_ports().next().is_none() && node.hold_of(Check::Ports).is_some() {
             node.holds.retain(|hold| !hold.belongs_to(Check::Ports));
             node.last_recovery = (!force).then_some(self.now);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover_model::link::{Command, Inventory, Stop};
-use drover_model::{AttemptId, Cause, Check, Job, Node, NodeName, Presence, Refusal};
+use drover_model::{AttemptId, Cause, Check, Job, Node, NodeName, Presence, Refusal, Stage};
 
 use super::Core;
 
@@ -18,14 +18,14 @@ impl Core {
                     "another machine has joined as {name}; replacing it takes `drover token --node {name}`"
                 )));
             }
-            None => Node { site_features: self.state.config.features_of(&name), ..Node::joined(name, key, self.now) },
+            None => Node { settings: self.state.config.settings_of(&name), ..Node::joined(name, key, self.now) },
         };
         self.save_node(node);
         Ok(())
     }
 
     pub(super) fn take_inventory(&mut self, mut node: Node, inventory: Inventory) {
-        let Inventory { boot_id, address, resources, ports, attempts } = inventory;
+        let Inventory { boot_id, address, resources, ports, attempts, vitals } = inventory;
         let name = node.name.clone();
         if boot_id != node.boot_id {
             // Of an attempt that it still lists, the node has a record, which may say that the job was done in time.
@@ -47,7 +47,7 @@ impl Core {
             self.repeat_orders(&job, &name, attempts.contains(&job.attempt_id()));
         }
         node.holds.retain(|hold| !hold.belongs_to(Check::Silence));
-        let presence = Presence { silent_since: None, strays };
+        let presence = Presence { silent_since: None, strays, vitals };
         let node = Node { boot_id, address: Some(address), resources, restarting: false, presence, ..node };
         self.fail_jobs_if_set_down(&node);
         self.judge_ports(node, ports);
@@ -60,6 +60,7 @@ impl Core {
         }
         match has_started_there {
             true => self.tell(node, job.attempt_id(), Command::SetTimeLeft(self.time_left_on(job, node))),
+            false if job.stage() == Stage::Prolog => {}
             false => self.order_start(job, node),
         }
         for step in job.steps().iter().filter(|step| step.stop.is_some() && step.share_on(node).is_some()) {

@@ -4,6 +4,9 @@
 //! an answer, an order or the new state. An operation edits a copy of a job or node and saves it last, so one that is
 //! refused changes nothing.
 
+mod alarms;
+mod arrays;
+mod dependencies;
 mod edit;
 mod ending;
 mod holds;
@@ -11,39 +14,48 @@ mod inventory;
 mod jobs;
 mod ports;
 mod progress;
+mod reservations;
+mod save;
 mod silence;
+mod site;
 mod start;
 mod state;
 mod steps;
 mod submit;
 #[cfg(test)]
 mod tests;
+mod update;
+mod vet;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use drover_model::api::{Charge, JobChange, NodeChange, Submission, Submitted};
+pub use dependencies::Outcome;
+use drover_model::api::{Charge, JobChange, NodeChange, SiteChange, Submission, Submitted};
 use drover_model::config::Config;
 use drover_model::link::{Action, Command, Order, Report};
 use drover_model::{
-    AttemptId, Job, JobId, Node, NodeName, Payload, Refusal, Step, StepId, StepRequest, Timestamp, User,
+    AttemptId, Job, JobId, Node, NodeName, Payload, Refusal, Stage, Step, StepId, StepRequest, Timestamp, User,
 };
-use drover_scheduler::Plan;
-pub use state::State;
+pub use edit::Precedents;
+pub use save::{Happening, Notice};
+pub use site::Site;
+pub use state::{Proposal, State};
+pub use submit::Past;
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// `earlier` is the job that the store knows under the submission's key.
     Submit {
         owner: User,
         submission: Box<Submission>,
-        earlier: Option<JobId>,
+        past: Past,
     },
     ChangeJob {
         by: Actor,
         change: JobChange,
+        past: Precedents,
     },
-    CreateStep(StepRequest),
+    CreateStep(Box<StepRequest>),
     /// The `srun` that had this charge is gone.
     Abandoned(Charge),
     ChangeNodes {
@@ -64,7 +76,16 @@ pub enum Event {
         node: NodeName,
         since: Timestamp,
     },
-    Plan(Plan),
+    ChangeSite(SiteChange),
+    /// The configuration file as it now reads.
+    Reconfigure(Arc<Config>),
+    /// The controller's prolog or epilog has run.
+    HookEnded {
+        attempt: AttemptId,
+        stage: Stage,
+        failure: Option<String>,
+    },
+    Plan(Proposal),
     Tick,
 }
 
@@ -82,6 +103,8 @@ pub enum Answer {
     Step(Arc<Job>, StepId),
     /// A sentence for each node that stays out of service.
     Objections(Vec<String>),
+    /// Of the partition or reservation that was changed.
+    Name(String),
 }
 
 /// What must be stored. Of several changes to one thing only the last is kept.
@@ -93,12 +116,13 @@ pub struct Changes {
     pub attempts: BTreeMap<AttemptId, Arc<Job>>,
     pub steps: BTreeMap<(AttemptId, StepId), Step>,
     pub nodes: BTreeMap<NodeName, Arc<Node>>,
+    pub site: Option<Arc<Site>>,
 }
 
 impl Changes {
     /// Submissions, attempts and steps change only together with their job.
     pub fn is_empty(&self) -> bool {
-        self.jobs.is_empty() && self.nodes.is_empty()
+        self.jobs.is_empty() && self.nodes.is_empty() && self.site.is_none()
     }
 }
 
@@ -114,6 +138,7 @@ pub struct Receipt {
 pub struct Effects {
     pub changes: Changes,
     pub orders: Vec<(NodeName, Order)>,
+    pub notices: Vec<Notice>,
 }
 
 /// What the store holds of the live state.
@@ -122,6 +147,7 @@ pub struct Stored {
     pub last_job_id: u64,
     pub jobs: Vec<Job>,
     pub nodes: Vec<Node>,
+    pub site: Site,
 }
 
 pub struct Core {
@@ -133,41 +159,60 @@ pub struct Core {
     /// No node is given up before this, because the controller itself was not listening.
     forbearance_until: Timestamp,
     last_fabric_inspection: Timestamp,
+    calendar_read: Timestamp,
+    /// The jobs that have started or ended during this event, of which their dependents have yet to hear.
+    newsworthy: VecDeque<Arc<Job>>,
 }
 
 impl Core {
     /// Every node counts as silent from `now` until its agent reports.
-    pub fn restore(now: Timestamp, config: Arc<Config>, stored: Stored) -> Core {
-        Core {
-            state: State::restore(now, config, stored),
+    pub fn restore(now: Timestamp, file: Arc<Config>, stored: Stored) -> Core {
+        let mut core = Core {
+            state: State::restore(now, file.clone(), stored),
             effects: Effects::default(),
             now,
             last_tick: now,
             forbearance_until: now,
             last_fabric_inspection: now,
-        }
+            calendar_read: now,
+            newsworthy: VecDeque::new(),
+        };
+        core.reconfigure(file);
+        core.repeat_unfinished_hooks();
+        core
     }
 
     pub fn apply(&mut self, now: Timestamp, event: Event) -> Result<Answer, Refusal> {
         self.now = now;
+        let answer = self.handle(event);
+        self.review_dependents();
+        answer
+    }
+
+    fn handle(&mut self, event: Event) -> Result<Answer, Refusal> {
         match event {
-            Event::Submit { owner, submission, earlier } => {
-                return self.submit(owner, *submission, earlier).map(Answer::Submitted);
+            Event::Submit { owner, submission, past } => {
+                return self.submit(owner, *submission, past).map(Answer::Submitted);
             }
-            Event::CreateStep(request) => return self.create_step(request),
+            Event::CreateStep(request) => return self.create_step(*request),
             Event::ChangeNodes { by, is_administrator, change } => {
                 return self.change_nodes(by, is_administrator, change).map(Answer::Objections);
             }
-            Event::ChangeJob { by, change } => self.change_job(by, change)?,
+            Event::ChangeSite(change) => return self.change_site(change).map(Answer::Name),
+            Event::ChangeJob { by, change, past } => self.change_jobs(by, change, past)?,
             Event::Abandoned(charge) => self.abandon(charge),
             Event::Join { node, key, may_replace } => self.join(node, key, may_replace)?,
             Event::Report { node, report } => self.take_report(&node, report)?,
             Event::Silent { node, since } => self.note_silence(&node, since),
-            Event::Plan(plan) => self.follow_plan(plan),
+            Event::Reconfigure(file) => self.reconfigure(file),
+            Event::HookEnded { attempt, stage, failure } => self.finish_hook(attempt, stage, failure),
+            Event::Plan(proposal) => self.follow_plan(proposal),
             Event::Tick => {
                 self.run_out_of_patience();
                 self.lift_quiet_holds();
                 self.evict_doomed_jobs();
+                self.ring_alarms();
+                self.follow_the_calendar();
             }
         }
         Ok(Answer::Done)
@@ -208,41 +253,7 @@ impl Core {
     }
 
     fn copy_of_node(&self, name: &NodeName) -> Result<Node, Refusal> {
-        self.state.node(name).cloned().ok_or_else(|| Refusal::unknown_node(name))
-    }
-
-    /// Every change to a job ends here, and so passes the requeue gate.
-    fn save_job(&mut self, mut job: Job) {
-        if self.state.jobs.get(job.id).is_some_and(|saved| **saved == job) {
-            return;
-        }
-        let is_over = job.attempt.is_some() && job.state().has_ended();
-        if is_over {
-            ending::blame_faults(&mut job);
-        }
-        let mut job = Arc::new(job);
-        if job.attempt.is_some() {
-            self.effects.changes.attempts.insert(job.attempt_id(), job.clone());
-        }
-        if is_over && let Some(requeued) = ending::requeued(&job, &self.state.config) {
-            job = Arc::new(requeued);
-        }
-        self.effects.changes.jobs.insert(job.id, job.clone());
-        self.state.put_job(job);
-    }
-
-    fn save_node(&mut self, node: Node) {
-        let saved = self.state.node(&node.name);
-        if saved == Some(&node) {
-            return;
-        }
-        let only_presence_changed =
-            saved.is_some_and(|saved| Node { presence: node.presence.clone(), ..saved.clone() } == node);
-        let node = Arc::new(node);
-        if !only_presence_changed {
-            self.effects.changes.nodes.insert(node.name.clone(), node.clone());
-        }
-        self.state.put_node(node);
+        self.state.known_node(name).cloned()
     }
 
     fn order(&mut self, node: &NodeName, attempt: AttemptId, action: Action) {

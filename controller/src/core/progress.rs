@@ -1,7 +1,7 @@
 //! A node's report on an attempt. It counts only for that attempt, and is acknowledged in any case.
 
 use drover_model::link::{AttemptReport, Command, Progress, StoredSteps};
-use drover_model::{Cause, Check, Ending, Hold, HoldOwner, Job, Node, NodeName, StepId};
+use drover_model::{Cause, Check, Ending, Hold, HoldOwner, Job, JobHold, Node, NodeName, StepId};
 
 use super::Core;
 
@@ -14,6 +14,11 @@ impl Core {
         }
         if progress.is_node_unfit && self.state.jobs.on(&name).any(|job| job.attempt_id() == attempt) {
             self.hold_unfit(&mut node, &progress);
+        }
+        if let Some(Ending { cause: Cause::PrologFailed(detail), .. }) = &progress.trouble {
+            self.hold_for_hook(&mut node, "Prolog error", detail);
+        } else if let Some(detail) = &progress.epilog_failure {
+            self.hold_for_hook(&mut node, "Epilog error", detail);
         }
         // The ports come first, since what they show decides what the attempt's end means.
         match check {
@@ -48,11 +53,25 @@ impl Core {
         node.holds.push(Hold { quiet_period, lifts_at: Some(self.now + quiet_period), ..hold });
     }
 
+    fn hold_for_hook(&self, node: &mut Node, reason: &str, detail: &str) {
+        if node.hold_of(Check::Hook).is_none() {
+            let hold = Hold::new(HoldOwner::Check(Check::Hook), reason.into(), self.now);
+            node.holds.push(Hold { evidence: vec![detail.into()], ..hold });
+        }
+    }
+
     fn advance(&mut self, job: &mut Job, node: &NodeName, progress: Progress) {
         match &progress.trouble {
             Some(Ending { cause: Cause::NodeFailure(detail), at }) => self.fail_on(job, node, detail, *at),
             Some(Ending { cause: Cause::LaunchFailed(detail), at }) => {
                 self.end(job, Ending { at: *at, cause: Cause::LaunchFailed(format!("{node}: {detail}")) });
+            }
+            Some(Ending { cause: Cause::PrologFailed(detail), at }) if job.ending.is_none() => {
+                // The job may be what the prolog fails on, and would then drain one node after another.
+                if job.is_requeueable() && self.state.config.hold_on_prolog_failure {
+                    job.hold = job.hold.or(Some(JobHold::LaunchFailure));
+                }
+                self.end(job, Ending { at: *at, cause: Cause::PrologFailed(format!("{node}: the prolog {detail}")) });
             }
             Some(timeout @ Ending { cause: Cause::TimeLimit, .. }) if is_cut_short(job, node, &progress) => {
                 self.end(job, timeout.clone());
@@ -74,7 +93,7 @@ impl Core {
 /// Whether the time limit met the main step on this node. Other nodes reach the limit too if the job ended while the
 /// controller was away, and that says nothing about the job.
 fn is_cut_short(job: &Job, node: &NodeName, progress: &Progress) -> bool {
-    let (Some(attempt), main) = (&job.attempt, job.main_step()) else { return false };
+    let (Some(attempt), Some(main)) = (&job.attempt, job.main_step()) else { return true };
     let has_begun = main == StepId::Batch || attempt.next_step > 0;
     let runs_here = attempt.step(main).is_some_and(|step| step.share_on(node).is_some());
     !has_begun || (runs_here && !progress.steps.iter().any(|result| result.step == main && !result.interrupted))

@@ -52,7 +52,7 @@ impl Core {
 
 /// The more work a requeue would throw away, the longer the wait.
 fn patience(config: &Config, job: &Job, node: &Node, silent_since: Timestamp) -> Duration {
-    let of_partition = config.partition(&job.spec.partition).and_then(|partition| partition.patience);
+    let of_partition = config.partition(job.partition()).and_then(|partition| partition.patience);
     let usual = match job.is_requeueable() {
         true => (silent_since.since(job.started().unwrap_or(silent_since)) / 10).clamp(LEAST_PATIENCE, MOST_PATIENCE),
         false => MOST_PATIENCE,

@@ -2,27 +2,32 @@
 
 use std::time::Duration;
 
-use drover_model::link::{Action, Launch, Script, TimeLeft};
-use drover_model::{Attempt, Exit, Job, JobState, NodeName, Reason, Share, Step, StepId, StepShare, variables};
-use drover_scheduler::{Plan, Start};
+use drover_model::link::{Action, Command, Launch, Script, TimeLeft};
+use drover_model::{
+    Attempt, AttemptId, Cause, Indices, Job, JobState, NodeName, Reason, Share, Stage, Step, StepId, StepShare,
+    variables,
+};
+use drover_scheduler::Start;
 
-use super::Core;
+use super::{Core, Happening, Proposal};
 
 /// The script's node is the first to see the time limit, so that the script learns of it before its steps die.
 const LAG_OF_OTHER_NODES: Duration = Duration::from_secs(2);
 
 impl Core {
-    pub(super) fn follow_plan(&mut self, plan: Plan) {
-        let is_waiting = |job: &Job| job.state() == JobState::Pending && job.hold.is_none();
-        for Start { attempt, spec, shares } in plan.starts {
-            let job = self.copy_of_attempt(attempt).filter(|job| is_waiting(job) && job.spec == spec);
-            if let Some(job) = job.filter(|_| shares.iter().all(|share| self.is_free(share))) {
-                self.start(job, shares);
+    pub(super) fn follow_plan(&mut self, Proposal { plan, rules_revision }: Proposal) {
+        if rules_revision != self.state.rules_revision {
+            return;
+        }
+        for start in plan.starts {
+            let job = self.copy_of_attempt(start.attempt).filter(|job| job.is_ready() && job.spec == start.spec);
+            if let Some(job) = job.filter(|_| start.shares.iter().all(|share| self.is_free(share))) {
+                self.start(job, start);
             }
         }
-        for (attempt, reason) in plan.reasons {
-            if let Some(job) = self.copy_of_attempt(attempt).filter(is_waiting) {
-                self.state.set_reason(job, reason);
+        for wait in plan.waits {
+            if let Some(job) = self.copy_of_attempt(wait.attempt).filter(Job::is_ready) {
+                self.state.set_outlook(job, wait);
             }
         }
     }
@@ -31,34 +36,59 @@ impl Core {
         self.state.node(&share.node).is_some_and(|node| node.takes_work() && self.state.room_on(node).holds(share))
     }
 
-    fn start(&mut self, mut job: Job, shares: Vec<Share>) {
-        let script_share = shares.first().filter(|_| job.spec.batch.is_some()).cloned();
-        job.reason = Reason::None;
-        job.attempt = Some(Attempt { started: self.now, shares, ..Attempt::default() });
-        if let Some(Share { node, cpus, gpus, .. }) = script_share {
-            let shares = vec![StepShare { node, ranks: vec![0], cpus, gpus, done: false }];
-            let step = self.new_step(StepId::Batch, "batch".into(), shares);
-            self.save_step(&mut job, step);
+    /// Of an array, it starts the first index.
+    fn start(&mut self, job: Job, start: Start) {
+        let first = Indices::one(job.array.as_ref().map_or(0, |array| array.indices.first()));
+        let (mut job, rest) = self.split(job, &first);
+        rest.into_iter().for_each(|rest| self.save_job(rest));
+        (job.reason, job.forecast) = (Reason::None, None);
+        let has_prolog = self.state.config.controller_prolog.is_some();
+        job.attempt = Some(Attempt {
+            started: self.now,
+            shares: start.shares,
+            partition: Some(start.partition).filter(|name| *name != job.spec.partition),
+            time_limit: Some(start.time_limit).filter(|limit| Some(*limit) != job.spec.time_limit),
+            is_backfilled: start.is_backfill,
+            stage: if has_prolog { Stage::Prolog } else { Stage::Work },
+            ..Attempt::default()
+        });
+        if !has_prolog {
+            self.launch(&mut job);
         }
-        for share in job.shares() {
-            self.order_start(&job, &share.node);
+        let first_of_array = job.array.as_ref().is_some_and(|array| !array.has_begun).then(|| job.clone());
+        self.save_job(job);
+        first_of_array.iter().for_each(|job| self.edit_array(job, |array| array.has_begun = true));
+    }
+
+    fn launch(&mut self, job: &mut Job) {
+        if let Some(Share { node, cpus, gpus, .. }) = job.shares().first().filter(|_| job.spec.batch.is_some()).cloned()
+        {
+            let shares = vec![StepShare { node, ranks: vec![0], cpus, gpus, done: false }];
+            self.save_step(job, Step::new(StepId::Batch, self.now, shares));
+        }
+        for share in job.occupied() {
+            self.order_start(job, &share.node);
+        }
+    }
+
+    /// A failed epilog is only logged.
+    pub(super) fn finish_hook(&mut self, attempt: AttemptId, stage: Stage, failure: Option<String>) {
+        let Some(mut job) = self.copy_of_attempt(attempt).filter(|job| job.stage() == stage) else { return };
+        let next = if stage == Stage::Prolog { Stage::Work } else { Stage::Over };
+        job.attempt.iter_mut().for_each(|attempt| attempt.stage = next);
+        match failure {
+            _ if job.ending.is_some() => {}
+            Some(failure) => self.end_now(&mut job, Cause::PrologFailed(format!("the controller's prolog {failure}"))),
+            None => self.launch(&mut job),
         }
         self.save_job(job);
     }
 
-    pub(super) fn new_step(&self, id: StepId, name: String, shares: Vec<StepShare>) -> Step {
-        Step {
-            id,
-            name,
-            key: String::new(),
-            started: self.now,
-            shares,
-            overlaps: false,
-            reserves_gpus: false,
-            exit: Exit::SUCCESS,
-            stop: None,
-            interrupted: false,
-            ending: None,
+    /// How a hook went that an earlier controller started cannot be known.
+    pub(super) fn repeat_unfinished_hooks(&mut self) {
+        let state = self.state.clone();
+        for job in state.jobs.started().filter(|job| matches!(job.stage(), Stage::Prolog | Stage::Epilog)) {
+            self.announce(Happening::NeedsHook, &job.clone().into());
         }
     }
 
@@ -66,19 +96,37 @@ impl Core {
         let config = &self.state.config;
         let script =
             || Script { spec: job.spec.clone(), variables: variables::for_script(&config.cluster, job), payload: None };
+        let has_hooks = config.node_hooks.prolog.is_some() || config.node_hooks.epilog.is_some();
         let launch = Launch {
             owner: job.owner.clone(),
             time_left: self.time_left_on(job, node),
             kill_wait: config.kill_wait,
             multi_node: job.shares().len() > 1,
             script: (job.script_node() == Some(node)).then(script),
+            element: job.element(),
+            warning: job.spec.warning,
+            hooks: config.node_hooks.clone(),
+            hook_variables: if has_hooks {
+                variables::for_hook(&config.cluster, job, job.share_on(node))
+            } else {
+                Vec::new()
+            },
         };
         self.order(node, job.attempt_id(), Action::Start(Box::new(launch)));
+    }
+
+    pub(super) fn tell_time_left(&mut self, job: &Job) {
+        for share in job.occupied() {
+            self.tell(&share.node, job.attempt_id(), Command::SetTimeLeft(self.time_left_on(job, &share.node)));
+        }
     }
 
     pub(super) fn time_left_on(&self, job: &Job, node: &NodeName) -> TimeLeft {
         let lag =
             if job.script_node().is_some_and(|first| first != node) { LAG_OF_OTHER_NODES } else { Duration::ZERO };
-        TimeLeft { duration: job.time_left(self.now).map(|left| left + lag) }
+        TimeLeft {
+            duration: job.time_left(self.now).map(|left| left + lag),
+            is_suspended: job.state() == JobState::Suspended,
+        }
     }
 }

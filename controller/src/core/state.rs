@@ -4,16 +4,19 @@ use std::sync::Arc;
 
 use drover_model::api::NodeStatus;
 use drover_model::config::Config;
-use drover_model::{Job, JobId, Node, NodeName, Presence, Reason, Refusal, Timestamp};
-use drover_scheduler::{Plan, Room};
+use drover_model::{Job, JobId, JobRef, Node, NodeName, Presence, Refusal, Reservation, Share, Timestamp};
+use drover_scheduler::{Plan, Room, Snapshot, Wait};
 use imbl::OrdMap;
 
-use super::Stored;
 use super::jobs::Jobs;
+use super::{Site, Stored};
 
 #[derive(Clone)]
 pub struct State {
+    /// What is in force: `file` with the site's amendments.
     pub config: Arc<Config>,
+    pub file: Arc<Config>,
+    pub site: Arc<Site>,
     pub jobs: Jobs,
     nodes: OrdMap<NodeName, Arc<Node>>,
     last_job_id: u64,
@@ -21,24 +24,68 @@ pub struct State {
     pub revision: u64,
     /// Rises with every change that a new plan could depend on.
     pub plan_revision: u64,
+    /// Rises with every change that voids the plans made before it.
+    pub(super) rules_revision: u64,
+}
+
+/// A plan, and the rules under which it was made.
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    pub plan: Plan,
+    pub(super) rules_revision: u64,
 }
 
 impl State {
-    pub(super) fn restore(now: Timestamp, config: Arc<Config>, stored: Stored) -> State {
-        let Stored { last_job_id, jobs, nodes } = stored;
-        let mut state =
-            State { config, jobs: Jobs::default(), nodes: OrdMap::new(), last_job_id, revision: 0, plan_revision: 0 };
+    pub(super) fn restore(now: Timestamp, file: Arc<Config>, stored: Stored) -> State {
+        let Stored { last_job_id, jobs, nodes, site } = stored;
+        let mut state = State {
+            config: file.clone(),
+            file,
+            site: Arc::new(site),
+            jobs: Jobs::default(),
+            nodes: OrdMap::new(),
+            last_job_id,
+            revision: 0,
+            plan_revision: 0,
+            rules_revision: 0,
+        };
         jobs.into_iter().for_each(|job| state.put_job(Arc::new(job)));
         for node in nodes {
-            let presence = Presence { silent_since: Some(now), strays: Vec::new() };
-            state.put_node(Arc::new(Node { presence, site_features: state.config.features_of(&node.name), ..node }));
+            let presence = Presence { silent_since: Some(now), ..Presence::default() };
+            state.put_node(Arc::new(Node { presence, settings: state.config.settings_of(&node.name), ..node }), true);
         }
         state
     }
 
     pub fn live_job(&self, id: JobId) -> Result<&Arc<Job>, Refusal> {
-        let was_given_out = (1..=self.last_job_id).contains(&id.0);
-        self.jobs.get(id).ok_or(if was_given_out { Refusal::AlreadyEnded } else { Refusal::UnknownJob })
+        self.jobs.get(id).ok_or_else(|| self.absence_of(&JobRef::whole(id)))
+    }
+
+    /// Why no live job answers to `reference`.
+    pub fn absence_of(&self, reference: &JobRef) -> Refusal {
+        let is_beyond_the_array = |job: &Job| {
+            let (wanted, shape) = (reference.indices.as_ref()?, job.array.as_ref().map(|array| array.shape));
+            Some(shape.is_none_or(|shape| wanted.last() < shape.min || shape.max < wanted.first()))
+        };
+        let sibling = self.jobs.named(&JobRef::whole(reference.id)).next().and_then(is_beyond_the_array);
+        if self.has_given_out(reference.id) && sibling != Some(true) {
+            Refusal::AlreadyEnded
+        } else {
+            Refusal::UnknownJob
+        }
+    }
+
+    pub fn has_given_out(&self, id: JobId) -> bool {
+        (1..=self.last_job_id).contains(&id.0)
+    }
+
+    pub fn reservation(&self, name: &str) -> Result<&Reservation, Refusal> {
+        let found = self.site.reservations.iter().find(|reservation| reservation.name == name);
+        found.ok_or_else(|| Refusal::unknown_reservation(name))
+    }
+
+    pub fn known_node(&self, name: &NodeName) -> Result<&Node, Refusal> {
+        self.node(name).ok_or_else(|| Refusal::unknown_node(name))
     }
 
     pub fn node(&self, name: &NodeName) -> Option<&Node> {
@@ -50,24 +97,35 @@ impl State {
         self.nodes.values().map(Arc::as_ref)
     }
 
+    fn in_use_on(&self, node: &Node) -> Vec<Share> {
+        self.jobs.on(&node.name).filter_map(|job| Some(job.in_use(job.share_on(&node.name)?))).collect()
+    }
+
     pub fn room_on(&self, node: &Node) -> Room {
-        Room::of(node, self.jobs.on(&node.name).filter_map(|job| job.share_on(&node.name)))
+        Room::of(node, &self.in_use_on(node))
     }
 
     pub fn status_of(&self, node: &Node) -> NodeStatus {
-        let jobs = || self.jobs.on(&node.name);
+        let shares = self.in_use_on(node);
+        let mut gpus_in_use: Vec<u32> = shares.iter().flat_map(|share| &share.gpus).copied().collect();
+        gpus_in_use.sort_unstable();
         NodeStatus {
             node: node.clone(),
-            allocated: jobs().filter_map(|job| job.share_on(&node.name)).map(|share| share.resources()).sum(),
-            completing: jobs().any(|job| job.ending.is_some()),
+            allocated: shares.iter().map(Share::resources).sum(),
+            completing: self.jobs.on(&node.name).any(|job| job.ending.is_some()),
+            gpus_in_use,
         }
     }
 
-    pub fn plan(&self) -> Plan {
-        if self.jobs.queue().next().is_none() {
-            return Plan::default();
-        }
-        drover_scheduler::plan(&self.config, self.nodes().map(|node| (node, self.room_on(node))), self.jobs.queue())
+    pub(super) fn snapshot(&self, now: Timestamp) -> Snapshot<'_> {
+        let (config, reservations) = (&self.config, &self.site.reservations);
+        Snapshot { now, config, reservations, nodes: self.nodes().collect(), started: self.jobs.started().collect() }
+    }
+
+    pub fn plan(&self, now: Timestamp) -> Proposal {
+        let has_queue = self.jobs.queue().next().is_some();
+        let plan = has_queue.then(|| drover_scheduler::plan(&self.snapshot(now), self.jobs.queue()));
+        Proposal { plan: plan.unwrap_or_default(), rules_revision: self.rules_revision }
     }
 
     pub(super) fn next_job_id(&self) -> JobId {
@@ -80,14 +138,20 @@ impl State {
         self.note_change();
     }
 
-    /// A reason is the result of a plan, so it calls for no new one.
-    pub(super) fn set_reason(&mut self, job: Job, reason: Reason) {
-        self.jobs.put(Arc::new(Job { reason, ..job }));
+    /// An outlook is the result of a plan, so it calls for no new one.
+    pub(super) fn set_outlook(&mut self, job: Job, Wait { reason, forecast, .. }: Wait) {
+        self.jobs.put(Arc::new(Job { reason, forecast, ..job }));
         self.revision += 1;
     }
 
-    pub(super) fn put_node(&mut self, node: Arc<Node>) {
+    pub(super) fn put_node(&mut self, node: Arc<Node>, matters_to_plans: bool) {
         self.nodes.insert(node.name.clone(), node);
+        self.revision += 1;
+        self.plan_revision += u64::from(matters_to_plans);
+    }
+
+    pub(super) fn note_new_rules(&mut self) {
+        self.rules_revision += 1;
         self.note_change();
     }
 

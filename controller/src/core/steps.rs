@@ -2,7 +2,7 @@
 
 use drover_model::api::Charge;
 use drover_model::link::{Command, StepResult};
-use drover_model::{Cause, Ending, Exit, Job, JobState, NodeName, Refusal, Step, StepId, StepRequest, limits};
+use drover_model::{Cause, Ending, Exit, Gpus, Job, JobState, NodeName, Refusal, Step, StepId, StepRequest, limits};
 
 use super::{Answer, Core};
 
@@ -17,27 +17,39 @@ impl Core {
         let is_stale = request.from_attempt.is_some_and(|from| from.job == job.id && from != job.attempt_id());
         match job.state() {
             JobState::Pending if !is_stale => return Err(Refusal::invalid("Job is pending execution")),
+            JobState::Configuring | JobState::Suspended if !is_stale => return Err(Refusal::Busy),
             JobState::Running if !is_stale => {}
             _ => return Err(Refusal::AlreadyEnded),
         }
         limits::check_text("step name", &request.name, limits::TEXT)?;
+        limits::check_text("command line", &request.submit_line, limits::PATH)?;
         limits::check_text("step key", &request.key, 128)?;
         let repeated = job.steps().iter().find(|step| !request.key.is_empty() && step.key == request.key);
         let id = match repeated {
             Some(step) => step.id,
             None if job.steps().len() >= MAX_LIVE_STEPS => return Err(Refusal::Busy),
             None => {
-                request.request.normalise()?;
+                let is_inside = request.from_attempt == Some(job.attempt_id());
+                request.from_step =
+                    request.from_step.filter(|step| is_inside && job.steps().iter().any(|live| live.id == *step));
                 let shares = drover_scheduler::lay_out_step(&job, &request)?;
                 let attempt = job.attempt.as_mut().ok_or(Refusal::AlreadyEnded)?;
                 let id = StepId::Number(attempt.next_step);
                 attempt.next_step =
                     attempt.next_step.checked_add(1).ok_or(Refusal::invalid("Step limit reached for this job"))?;
+                let gpus = request.request.gpus.or(job.spec.request.gpus);
+                let gpus_per_task = gpus.filter(|gpus| matches!(gpus, Gpus::PerTask(_))).map(Gpus::count);
                 let step = Step {
+                    name: request.name,
                     key: request.key,
                     overlaps: request.overlap,
-                    reserves_gpus: request.request.gpus.is_some(),
-                    ..self.new_step(id, request.name, shares)
+                    reserves_gpus: request.request.gpus.is_some() || gpus_per_task.is_some(),
+                    parent: request.from_step,
+                    time_limit: request.time_limit,
+                    gpus_per_task,
+                    distribution: request.distribution.name().into(),
+                    submit_line: request.submit_line,
+                    ..Step::new(id, self.now, shares)
                 };
                 self.save_step(&mut job, step);
                 self.save_job(job);
@@ -59,9 +71,9 @@ impl Core {
     /// An srun that ends normally also gives up its charge. That stops nothing, as its tasks have all exited.
     pub(super) fn abandon(&mut self, charge: Charge) {
         let Some(mut job) = self.copy_of_attempt(charge.attempt) else { return };
-        let (step, cause) = (charge.step.unwrap_or(job.main_step()), Cause::Cancelled(job.owner.uid));
-        match copy_of_step(&job, step) {
-            Some(_) => self.stop_step(&mut job, step, cause),
+        let cause = Cause::Cancelled(job.owner.uid);
+        match charge.step.or(job.main_step()).and_then(|step| copy_of_step(&job, step)) {
+            Some(step) => self.stop_step(&mut job, step.id, cause),
             None if charge.step.is_none() => self.end_now(&mut job, cause),
             None => {}
         }
@@ -73,6 +85,7 @@ impl Core {
         let Some(index) = step.share_index(node).filter(|index| !step.shares[*index].done) else { return };
         step.shares[index].done = true;
         step.exit = step.exit.max(result.exit);
+        step.usage = step.usage.with(result.usage);
         step.interrupted |= result.interrupted;
         if step.shares.iter().all(|share| share.done) {
             let cause = match step.interrupted {
@@ -89,14 +102,15 @@ impl Core {
     /// Ends the steps' parts on a node that will report no more of them.
     pub(super) fn interrupt_steps_on(&mut self, job: &mut Job, node: &NodeName) {
         for step in job.steps().iter().map(|step| step.id).collect::<Vec<_>>() {
-            let result = StepResult { step, exit: Exit::signal(SIGKILL), interrupted: true, at: self.now };
+            let result = StepResult::cut_short(step, Exit::signal(SIGKILL), self.now);
             self.take_step_result(job, node, result);
         }
     }
 
     fn note_end_of(&mut self, job: &mut Job, step: &Step, ending: &Ending) {
-        let is_main = step.id == job.main_step();
+        let is_main = Some(step.id) == job.main_step();
         let Some(attempt) = &mut job.attempt else { return };
+        attempt.usage = attempt.usage.with(step.usage);
         if step.id != StepId::Batch && step.exit != Exit::SUCCESS {
             attempt.derived_exit = attempt.derived_exit.max(step.exit);
             attempt.last_failed_step = Some(ending.at);

@@ -24,14 +24,20 @@ struct Dialect {
 
 const SQLITE: Dialect = Dialect {
     setup: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
-    migrations: &[include_str!("../../../migrations/sqlite/0001_start.sql")],
+    migrations: &[
+        include_str!("../../../migrations/sqlite/0001_start.sql"),
+        include_str!("../../../migrations/sqlite/0002_arrays_and_site.sql"),
+    ],
 };
 
 const POSTGRES: Dialect = Dialect {
     // Every setting but `off` flushes before it answers, and a site may have chosen a stronger one than `on`.
     setup: "SET client_min_messages = warning;
             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
-    migrations: &[include_str!("../../../migrations/postgres/0001_start.sql")],
+    migrations: &[
+        include_str!("../../../migrations/postgres/0001_start.sql"),
+        include_str!("../../../migrations/postgres/0002_arrays_and_site.sql"),
+    ],
 };
 
 /// The URL of the SQLite file at an absolute path.

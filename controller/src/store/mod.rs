@@ -2,6 +2,7 @@
 
 mod connect;
 mod read;
+mod search;
 mod write;
 
 pub use connect::sqlite_url;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use drover_model::api::JobRecord;
 use drover_model::text::joined;
-use drover_model::{Job, JobId, Payload, Step, Timestamp};
+use drover_model::{Job, JobId, Payload, Step};
+use serde::de::DeserializeOwned;
 use serde_json::from_str;
 use sqlx::{AssertSqlSafe, query_as, query_scalar};
 
 use super::{Store, StoreError, signed};
-use crate::core::Stored;
+use crate::core::{Site, Stored};
 
 /// How much of each job to read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,24 +25,26 @@ impl Store {
 
     pub async fn load(&self) -> Result<Stored, StoreError> {
         let last_job_id: i64 = query_scalar("SELECT last_job_id FROM controller").fetch_one(&self.readers).await?;
-        let nodes: Vec<String> =
-            query_scalar("SELECT record FROM nodes ORDER BY name").fetch_all(&self.readers).await?;
+        let nodes = self.all("SELECT record FROM nodes ORDER BY name").await?;
+        let mut site = Site {
+            amendments: self.all("SELECT record FROM amendments ORDER BY position").await?,
+            reservations: self.all("SELECT record FROM reservations").await?,
+        };
+        site.reservations.sort_by(|a, b| a.name.cmp(&b.name));
         let mut jobs = Vec::new();
         for page in self.live_jobs().await?.chunks(Store::PAGE) {
             jobs.extend(self.records(page, Which::default()).await?.into_iter().map(|record| record.job));
         }
-        let nodes = nodes.iter().map(|record| from_str(record)).collect::<Result<_, _>>()?;
-        Ok(Stored { last_job_id: last_job_id.unsigned_abs(), jobs, nodes })
+        Ok(Stored { last_job_id: last_job_id.unsigned_abs(), jobs, nodes, site })
+    }
+
+    async fn all<T: DeserializeOwned>(&self, sql: &'static str) -> Result<Vec<T>, StoreError> {
+        let records: Vec<String> = query_scalar(sql).fetch_all(&self.readers).await?;
+        Ok(records.iter().map(|record| from_str(record)).collect::<Result<_, _>>()?)
     }
 
     pub async fn live_jobs(&self) -> Result<Vec<JobId>, StoreError> {
         Ok(sorted_ids(query_scalar("SELECT id FROM jobs WHERE ended_at IS NULL").fetch_all(&self.readers).await?))
-    }
-
-    pub async fn jobs_ended_since(&self, since: Timestamp) -> Result<Vec<JobId>, StoreError> {
-        Ok(sorted_ids(
-            query_scalar("SELECT id FROM jobs WHERE ended_at >= $1").bind(since.0).fetch_all(&self.readers).await?,
-        ))
     }
 
     pub async fn job_with_key(&self, uid: u32, key: &str) -> Result<Option<JobId>, StoreError> {
@@ -119,7 +122,7 @@ impl Store {
 /// A job's record, and the number, ending and record of one of its attempts.
 type AttemptRow = (String, Option<i64>, Option<String>, Option<String>);
 
-fn sorted_ids(mut ids: Vec<i64>) -> Vec<JobId> {
+pub(super) fn sorted_ids(mut ids: Vec<i64>) -> Vec<JobId> {
     ids.sort_unstable();
     ids.into_iter().map(|id| JobId(id.unsigned_abs())).collect()
 }

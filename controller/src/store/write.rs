@@ -1,12 +1,12 @@
 //! Epochs and commits.
 
 use drover_model::text::joined;
-use drover_model::{AttemptId, Job, Node, Step};
+use drover_model::{AttemptId, Job, Node, Step, hostlist};
 use drover_transport::tls::{fingerprint, hex};
 use sqlx::{AnyConnection, query, query_scalar};
 
 use super::{Epoch, Store, StoreError, signed};
-use crate::core::{Changes, Receipt};
+use crate::core::{Changes, Receipt, Site};
 
 impl Store {
     /// Takes the database over for `leader`, a name that no other controller process has.
@@ -26,7 +26,7 @@ impl Store {
     /// Stores all of the changes or none, and returns once they are on disk.
     pub async fn commit(&self, epoch: Epoch, changes: &Changes) -> Result<(), StoreError> {
         let mut transaction = self.writer.begin().await?;
-        let newest = changes.submissions.last().map_or(0, |receipt| signed(receipt.job.0));
+        let newest = changes.jobs.keys().next_back().map_or(0, |id| signed(id.0));
         let sql = "UPDATE controller SET last_job_id = CASE WHEN last_job_id < $1 THEN $1 ELSE last_job_id END
                    WHERE epoch = $2";
         if query(sql).bind(newest).bind(epoch.0).execute(&mut *transaction).await?.rows_affected() != 1 {
@@ -46,6 +46,9 @@ impl Store {
         }
         for node in changes.nodes.values() {
             put_node(&mut transaction, node).await?;
+        }
+        if let Some(site) = &changes.site {
+            put_site(&mut transaction, site).await?;
         }
         Ok(transaction.commit().await?)
     }
@@ -80,23 +83,29 @@ async fn put_submission(connection: &mut AnyConnection, receipt: &Receipt) -> Re
 
 async fn put_job(connection: &mut AnyConnection, job: &Job) -> Result<(), StoreError> {
     let sql = "INSERT INTO jobs
-                   (id, name, uid, user_name, partition_name, account, state, restarts, submitted_at, ended_at, record)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+                   (id, name, uid, user_name, partition_name, account, state, restarts, submitted_at, ended_at, record,
+                    array_id, array_indices, first_index, last_index)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
                ON CONFLICT (id) DO UPDATE
                SET name = $2, partition_name = $5, account = $6, state = $7, restarts = $8, ended_at = $10,
-                   record = $11";
+                   record = $11, array_indices = $13, first_index = $14, last_index = $15";
+    let indices = job.array.as_ref().map(|array| &array.indices);
     query(sql)
         .bind(signed(job.id.0))
         .bind(column(&job.spec.name))
         .bind(i64::from(job.owner.uid))
         .bind(column(&job.owner.name))
-        .bind(column(&job.spec.partition))
+        .bind(column(job.partition()))
         .bind(job.spec.account.as_deref().map(column))
         .bind(job.state().name())
         .bind(i64::from(job.restarts))
         .bind(job.submitted.0)
         .bind(job.ended().filter(|_| job.state().has_ended()).map(|at| at.0))
         .bind(serde_json::to_string(job)?)
+        .bind(job.array.as_ref().map(|array| signed(array.id.0)))
+        .bind(indices.cloned().map(String::from))
+        .bind(indices.map(|indices| i64::from(indices.first())))
+        .bind(indices.map(|indices| i64::from(indices.last())))
         .execute(connection)
         .await?;
     Ok(())
@@ -163,5 +172,33 @@ async fn put_node(connection: &mut AnyConnection, node: &Node) -> Result<(), Sto
         .bind(serde_json::to_string(node)?)
         .execute(connection)
         .await?;
+    Ok(())
+}
+
+/// It is small and seldom changes, so it is written whole.
+async fn put_site(connection: &mut AnyConnection, site: &Site) -> Result<(), StoreError> {
+    for sql in ["DELETE FROM amendments", "DELETE FROM reservations"] {
+        query(sql).execute(&mut *connection).await?;
+    }
+    for (amendment, position) in site.amendments.iter().zip(0i64..) {
+        query("INSERT INTO amendments (position, name, setting, value, record) VALUES ($1, $2, $3, $4, $5)")
+            .bind(position)
+            .bind(column(&amendment.name))
+            .bind(column(&amendment.key))
+            .bind(column(&amendment.value))
+            .bind(serde_json::to_string(amendment)?)
+            .execute(&mut *connection)
+            .await?;
+    }
+    for reservation in &site.reservations {
+        query("INSERT INTO reservations (name, starts_at, ends_at, node_list, record) VALUES ($1, $2, $3, $4, $5)")
+            .bind(column(&reservation.name))
+            .bind(reservation.start.0)
+            .bind(reservation.end.0)
+            .bind(hostlist::compress(&reservation.nodes))
+            .bind(serde_json::to_string(reservation)?)
+            .execute(&mut *connection)
+            .await?;
+    }
     Ok(())
 }

@@ -1,0 +1,54 @@
+//! Tickets to a job's nodes: credentials that the agents there can check without the controller.
+
+use drover_model::api::{Grant, Ticket, Visit};
+use drover_model::tasks::{Access, Credential};
+use drover_model::{Job, JobState, Refusal, Step, StepId, StepShare, User};
+
+use super::Api;
+use super::access::Person;
+use crate::core::State;
+
+impl Api {
+    pub(super) fn grant(
+        &self,
+        state: &State,
+        job: &Job,
+        step: Step,
+        user: &User,
+        access: Access,
+    ) -> Result<Grant, Refusal> {
+        let tickets = step.shares.iter().zip(0..).map(|(share, node_index)| {
+            let address = state.known_node(&share.node)?.address.ok_or_else(|| Refusal::unknown_node(&share.node))?;
+            let credential = self.authority.sign(Credential {
+                attempt: job.attempt_id(),
+                step: step.id,
+                uid: user.uid,
+                node: share.node.clone(),
+                node_index,
+                ranks: share.ranks.clone(),
+                cpus: share.cpus,
+                gpus: share.gpus.clone(),
+                gpus_per_task: step.gpus_per_task,
+                access,
+            });
+            Ok(Ticket { address, credential })
+        });
+        let tickets = tickets.collect::<Result<_, Refusal>>()?;
+        Ok(Grant { cluster: state.config.cluster.clone(), job: job.clone(), step, tickets })
+    }
+
+    pub(super) fn grant_visit(&self, state: &State, caller: &Person, visit: Visit) -> Result<Grant, Refusal> {
+        let job = state.live_job(visit.job)?;
+        caller.may_visit(job, visit.access)?;
+        let attempt = job.attempt.as_ref().filter(|_| job.state() != JobState::Configuring);
+        let attempt = attempt.ok_or(Refusal::invalid("Job is pending execution"))?;
+        let step = match visit.step {
+            Some(id) => attempt.step(id).ok_or(Refusal::UnknownJob)?.clone(),
+            None => {
+                let share = |node| StepShare { node, ranks: Vec::new(), cpus: 0, gpus: Vec::new(), done: false };
+                Step::new(StepId::Batch, attempt.started, job.occupied().map(|its| share(its.node.clone())).collect())
+            }
+        };
+        self.grant(state, job, step, &caller.user, visit.access)
+    }
+}

@@ -1,0 +1,83 @@
+//! The way of a submission or a change to the core: past the caller's rights, and then past the submit filter.
+
+use drover_model::api::{Edit, JobChange, Submission, Submitted};
+use drover_model::settings::Settings;
+use drover_model::text::joined;
+use drover_model::{Job, JobId, Refusal};
+use drover_proto::refused;
+use tonic::Status;
+
+use super::access::Person;
+use super::{Api, mismatch};
+use crate::core::{Actor, Answer, Event, Past, State};
+use crate::errands::filter::{self, Occasion};
+use crate::now;
+use crate::store::Which;
+
+impl Api {
+    pub(super) async fn take_submission(
+        &self,
+        caller: Person,
+        mut submission: Submission,
+    ) -> Result<Submitted, Status> {
+        let mut warnings = self.screen(&caller, &mut submission).await?;
+        let (count, owner) = (submission.array.as_ref().map_or(1, |array| array.indices.count()), caller.user);
+        let event = Event::Submit { owner, submission: Box::new(submission), past: Past::default() };
+        let Answer::Submitted(Submitted { job, warning }) = self.engine.apply(event).await? else {
+            return Err(mismatch());
+        };
+        self.engine.statistics.lock().submitted += u64::from(count);
+        warnings.extend(warning);
+        Ok(Submitted { job, warning: (!warnings.is_empty()).then(|| joined(warnings, "\n")) })
+    }
+
+    /// Gives what the user is to be told.
+    pub(super) async fn screen(&self, caller: &Person, submission: &mut Submission) -> Result<Vec<String>, Status> {
+        let mut warnings = Vec::from_iter(caller.may_submit(&mut submission.spec).map_err(refused)?);
+        let config = self.engine.snapshot()?.config;
+        // A repeated submission has its job already, whatever the filter would say now.
+        if config.submit_filter.is_none() || self.store.job_with_key(caller.user.uid, &submission.key).await?.is_some()
+        {
+            return Ok(warnings);
+        }
+        submission.spec.check_limits().map_err(refused)?;
+        let script = submission.payload.as_ref().map(|payload| payload.script.clone());
+        let job = Submission { payload: None, ..submission.clone() }.into_job(JobId(0), caller.user.clone(), now());
+        let verdict = filter::judge(job, script, Occasion::Submit, config).await.map_err(refused)?;
+        submission.follow(verdict.job);
+        warnings.extend(verdict.messages);
+        Ok(warnings)
+    }
+
+    /// Finds out as whom the caller may make the change, and adds what the filter makes of an owner's update.
+    pub(super) async fn screen_change(
+        &self,
+        state: &State,
+        caller: &Person,
+        change: &mut JobChange,
+    ) -> Result<Result<Actor, Refusal>, Status> {
+        let target = change.target();
+        let stored;
+        let job = match state.jobs.named(&target).next() {
+            Some(job) => job,
+            None if matches!(change.edit, Edit::Requeue(_)) => {
+                stored = self.store.records(&[change.job], Which::default()).await?;
+                let Some(record) = stored.first() else { return Ok(Err(Refusal::UnknownJob)) };
+                &record.job
+            }
+            None => return Ok(Err(state.absence_of(&target))),
+        };
+        Ok(match (caller.may_change(job, &change.edit), &mut change.edit) {
+            (Ok(by), Edit::Update(settings)) if !by.is_administrator && state.config.submit_filter.is_some() => {
+                filter_update(state, job.clone(), settings).await.map(|()| by)
+            }
+            (right, _) => right,
+        })
+    }
+}
+
+async fn filter_update(state: &State, mut job: Job, settings: &mut Settings) -> Result<(), Refusal> {
+    settings.items.iter().try_for_each(|setting| job.set(setting, now()))?;
+    settings.items.extend(filter::judge(job, None, Occasion::Update, state.config.clone()).await?.changes.items);
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! Every change to a job or a node ends here. So a job passes the requeue gate, and each turn in its life is noticed.
+
+use std::sync::Arc;
+
+use drover_model::{Job, JobState, Node, Stage};
+
+use super::{Core, ending};
+
+/// A turn in a job's life. It leaves the core after the commit, and may call for a program to be run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub happening: Happening,
+    pub job: Arc<Job>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Happening {
+    Began,
+    /// So many percent of its time limit.
+    Used(u8),
+    Requeued,
+    Ended,
+    /// It was the last of its array to end.
+    EndedArray,
+    NeverSatisfied,
+    /// The controller's prolog or epilog, as the job's stage says. The core waits to hear how it went.
+    NeedsHook,
+}
+
+impl Core {
+    pub(super) fn announce(&mut self, happening: Happening, job: &Arc<Job>) {
+        self.effects.notices.push(Notice { happening, job: job.clone() });
+    }
+
+    pub(super) fn save_job(&mut self, mut job: Job) {
+        let before = self.state.jobs.get(job.id).cloned();
+        if before.as_deref() == Some(&job) {
+            return;
+        }
+        if job.is_ready() && before.as_ref().is_some_and(|before| !before.is_ready()) {
+            job.freed = Some(self.now);
+        }
+        if job.attempt.is_some() && job.state().has_ended() {
+            ending::blame_faults(&mut job);
+            let has_epilog = self.state.config.controller_epilog.is_some();
+            if let Some(attempt) = job.attempt.as_mut().filter(|attempt| has_epilog && attempt.stage == Stage::Work) {
+                attempt.stage = Stage::Epilog;
+            }
+        }
+        let mut job = Arc::new(job);
+        if job.attempt.is_some() {
+            self.effects.changes.attempts.insert(job.attempt_id(), job.clone());
+        }
+        if job.attempt.is_some()
+            && job.state().has_ended()
+            && let Some(requeued) = ending::requeued(&job, &self.state.config, self.now)
+        {
+            self.announce(Happening::Requeued, &job);
+            job = Arc::new(requeued);
+        }
+        self.effects.changes.jobs.insert(job.id, job.clone());
+        self.state.put_job(job.clone());
+        self.notice_turns(before, job);
+    }
+
+    fn notice_turns(&mut self, before: Option<Arc<Job>>, job: Arc<Job>) {
+        let was_pending = before.as_ref().is_none_or(|before| before.state() == JobState::Pending);
+        if was_pending && job.attempt.is_some() {
+            self.announce(Happening::Began, &job);
+            self.newsworthy.push_back(job.clone());
+        }
+        if matches!(job.stage(), Stage::Prolog | Stage::Epilog)
+            && before.as_ref().is_none_or(|before| before.stage() != job.stage())
+        {
+            self.announce(Happening::NeedsHook, &job);
+        }
+        if job.state().has_ended() {
+            self.announce(Happening::Ended, &job);
+            if job.array.is_some() && self.state.jobs.of_array(job.family()).next().is_none() {
+                self.announce(Happening::EndedArray, &job);
+            }
+            self.newsworthy.push_back(job);
+        } else {
+            // A singleton may have waited only for the name that this job had, or for its attempt.
+            let has_let_go = |before: &Arc<Job>| before.spec.name != job.spec.name || before.restarts != job.restarts;
+            self.newsworthy.extend(before.filter(has_let_go));
+        }
+    }
+
+    pub(super) fn save_node(&mut self, node: Node) {
+        let saved = self.state.node(&node.name);
+        if saved == Some(&node) {
+            return;
+        }
+        let only_presence_changed =
+            saved.is_some_and(|saved| Node { presence: node.presence.clone(), ..saved.clone() } == node);
+        let matters_to_plans =
+            !only_presence_changed || saved.is_some_and(|saved| saved.takes_work() != node.takes_work());
+        let node = Arc::new(node);
+        if !only_presence_changed {
+            self.effects.changes.nodes.insert(node.name.clone(), node.clone());
+        }
+        self.state.put_node(node, matters_to_plans);
+    }
+}
