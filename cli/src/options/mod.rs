@@ -1,5 +1,6 @@
 //! Command lines as Slurm reads them, which is as `getopt_long` does, driven by a table for each command.
 
+mod help;
 #[cfg(test)]
 mod tests;
 pub mod values;
@@ -11,7 +12,7 @@ use drover_model::text::{excerpt, nearest};
 use crate::failure::Failure;
 
 /// Programs read the first number to learn which of Slurm's features they may use.
-const VERSION: &str = concat!("slurm 23.02.0 (drover ", env!("CARGO_PKG_VERSION"), ")\n");
+pub const VERSION: &str = concat!("slurm 24.11.0 (drover ", env!("CARGO_PKG_VERSION"), ")\n");
 
 /// Why an option's value was not taken.
 pub enum Bad {
@@ -37,6 +38,13 @@ pub struct Opt<S> {
 pub const fn opt<S>(spelling: &'static str, help: &'static str, apply: fn(&mut S, &str) -> Result<(), Bad>) -> Opt<S> {
     Opt { spelling, help, apply }
 }
+
+/// An option that only asks for a better placement or speed. It is accepted with a warning, and changes nothing.
+pub const fn hint<S>(spelling: &'static str) -> Opt<S> {
+    opt(spelling, HINT, |_, _| Ok(()))
+}
+
+const HINT: &str = "has no effect";
 
 /// For an `apply` that stores a value.
 pub fn set<T>(setting: &mut T, value: T) -> Result<(), Bad> {
@@ -119,6 +127,13 @@ impl<S> Given<S> {
         })
     }
 
+    /// Options that ask for what is so anyway, such as `--cpu-bind=none`, get no warning.
+    pub fn hints(&self) -> impl Iterator<Item = &'static str> {
+        let is_moot = |value: &str| !value.is_empty() && value.split(',').all(|word| ["none", "no", "q", "quiet"].contains(&word));
+        let hints = self.options.iter().filter(move |(option, value)| option.help == HINT && !is_moot(value));
+        hints.map(|(option, _)| option.entry().long)
+    }
+
     pub fn long_names(&self) -> impl Iterator<Item = &'static str> {
         self.options.iter().map(|(option, _)| option.entry().long)
     }
@@ -128,8 +143,17 @@ impl<S> Syntax<S> {
     /// Applies the environment and then the command line, and gives the operands.
     pub fn read(&self, arguments: &[OsString], settings: &mut S) -> Result<Vec<OsString>, Failure> {
         let given = self.parse(arguments)?;
-        self.parse_environment()?.apply_to(settings)?;
+        let inherited = self.parse_environment()?;
+        self.warn_of_hints(inherited.hints().chain(given.hints()));
+        inherited.apply_to(settings)?;
         given.apply_to(settings).map(|()| given.operands)
+    }
+
+    pub fn warn_of_hints(&self, hints: impl IntoIterator<Item = &'static str>) {
+        let command = self.usage.split(' ').next().unwrap_or_default();
+        for name in std::collections::BTreeSet::from_iter(hints) {
+            crate::output::complain(format_args!("{command}: warning: --{name} is only a hint, and {HINT} in Drover"));
+        }
     }
 
     /// Answers `--help` and `--version`, and exits if it does.
@@ -244,16 +268,6 @@ impl<S> Syntax<S> {
             Meaning::Option(option) => Ok(option),
             _ => Err(self.misuse(format!("option '--{}' is not implemented in Drover", entry.long))),
         }
-    }
-
-    fn help(&self) -> String {
-        let mut options: Vec<&Opt<S>> = self.options.iter().flat_map(|table| table.iter()).collect();
-        options.sort_by_key(|option| option.entry().long.to_lowercase());
-        let lines = options.iter().map(|option| {
-            let indent = if option.spelling.starts_with("--") { "    " } else { "" };
-            format!("  {:34} {}\n", format!("{indent}{}", option.spelling), option.help)
-        });
-        format!("Usage: {}\n\n{}", self.usage, lines.collect::<String>())
     }
 
     fn text<'a>(&self, word: &'a OsString) -> Result<&'a str, Failure> {

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use drover_model::text::whole_number;
+pub use drover_model::text::yes_or_no;
 use drover_model::{JobState, SpellingError, limits};
 use nix::sys::signal::Signal;
 
@@ -33,14 +34,6 @@ pub fn some_nodes(text: &str) -> Result<Vec<drover_model::NodeName>, SpellingErr
 
 pub fn job_states(text: &str) -> Result<Vec<JobState>, SpellingError> {
     if text.eq_ignore_ascii_case("all") { Ok(JobState::ALL.into()) } else { list(text) }
-}
-
-pub fn yes_or_no(text: &str) -> Result<bool, SpellingError> {
-    match text.to_lowercase().as_str() {
-        "1" | "yes" | "true" => Ok(true),
-        "0" | "no" | "false" => Ok(false),
-        _ => Err(SpellingError::new(text, "one of 0, 1, yes and no")),
-    }
 }
 
 /// `USR1`, `SIGUSR1` or `10`.

@@ -1,19 +1,22 @@
 //! Calls to the controller, through this host's gateway. They wait out a restart.
 
+mod calls;
+mod visit;
+mod watch;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use drover_model::api::*;
-use drover_model::{Job, JobId, StepRequest, variables};
+use drover_model::variables;
+use drover_proto::Wire;
 use drover_proto::v1::controller_client::ControllerClient;
-use drover_proto::{Wire, v1};
 use drover_transport::gateway::was_undelivered;
 use drover_transport::{daemon, describe, dial, is_transient};
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_stream::StreamExt;
 use tonic::transport::Channel;
 use tonic::{Code, Response, Status, Streaming};
+pub use visit::NodeCall;
+pub use watch::JobWatch;
 
 use crate::failure::Failure;
 
@@ -84,12 +87,8 @@ impl Client {
         Client { never_gives_up: true, ..self }
     }
 
-    pub fn channel(&self) -> Channel {
-        self.channel.clone()
-    }
-
     fn stub(&self) -> Stub {
-        ControllerClient::new(self.channel()).max_decoding_message_size(usize::MAX)
+        ControllerClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
     }
 
     async fn in_time<T>(&self, call: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
@@ -159,127 +158,9 @@ impl Client {
         self.persist(true, read).await
     }
 
-    pub async fn submit(&self, submission: Submission) -> Result<Submitted, CallError> {
-        let request: v1::Submission = submission.into_wire();
-        decode(self.ask(true, request, async |mut stub, request| stub.submit(request).await).await?)
-    }
-
-    /// Sorted by id.
-    pub async fn jobs(&self, filter: JobFilter) -> Result<Vec<Job>, CallError> {
-        let request: v1::JobFilter = filter.into_wire();
-        let pages = self.pages(request, async |mut stub, request| stub.list_jobs(request).await).await?;
-        let mut jobs: Vec<Job> = decode(pages.into_iter().flat_map(|page| page.jobs).collect::<Vec<_>>())?;
-        jobs.sort_by_key(|job| job.id);
-        Ok(jobs)
-    }
-
-    pub async fn history(&self, query: HistoryQuery) -> Result<Vec<JobRecord>, CallError> {
-        let request: v1::HistoryQuery = query.into_wire();
-        let pages = self.pages(request, async |mut stub, request| stub.history(request).await).await?;
-        decode(pages.into_iter().flat_map(|page| page.records).collect::<Vec<_>>())
-    }
-
-    pub async fn change_jobs(&self, changes: Vec<JobChange>) -> Result<Vec<JobRefusal>, CallError> {
-        const AT_ONCE: usize = 10_000;
-        let repeatable = !changes.iter().any(|change| matches!(change.edit, Edit::Signal(_)));
-        let mut refusals = Vec::new();
-        for changes in changes.chunks(AT_ONCE) {
-            let request = v1::JobChanges { changes: changes.to_vec().into_wire() };
-            refusals.extend(
-                self.ask(repeatable, request, async |mut stub, request| stub.change_jobs(request).await)
-                    .await?
-                    .refusals,
-            );
-        }
-        decode(refusals)
-    }
-
-    pub async fn create_step(&self, step: StepRequest) -> Result<Grant, CallError> {
-        let request: v1::StepRequest = step.into_wire();
-        decode(self.ask(true, request, async |mut stub, request| stub.create_step(request).await).await?)
-    }
-
-    pub async fn cluster(&self) -> Result<Cluster, CallError> {
-        decode(self.ask(true, (), async |mut stub, ()| stub.describe_cluster(()).await).await?)
-    }
-
-    pub async fn change_nodes(&self, change: NodeChange) -> Result<Vec<String>, CallError> {
-        let request: v1::NodeChange = change.into_wire();
-        Ok(self.ask(true, request, async |mut stub, request| stub.change_nodes(request).await).await?.objections)
-    }
-
-    pub async fn token(&self, wanted: TokenRequest) -> Result<String, CallError> {
-        let request: v1::TokenRequest = wanted.into_wire();
-        Ok(self.ask(true, request, async |mut stub, request| stub.create_token(request).await).await?.text)
-    }
-
-    /// Follows a job until it ends, however long the controller is away meanwhile.
-    pub fn watch(&self, job: JobId) -> JobWatch {
-        self.follow(move |mut stub| async move { stub.watch_job(v1::JobReference { job: job.0 }).await })
-    }
-
-    /// Like `watch`, and the controller cancels the charge when this process goes away.
-    pub fn attend(&self, charge: Charge) -> JobWatch {
-        self.follow(move |mut stub| async move {
-            let charge: v1::Charge = charge.into_wire();
-            stub.attend(tokio_stream::once(charge).chain(tokio_stream::pending())).await
-        })
-    }
-
-    fn follow<F>(&self, open: impl Fn(Stub) -> F + Send + Sync + 'static) -> JobWatch
-    where
-        F: Future<Output = Result<Response<Streaming<v1::Job>>, Status>> + Send,
-    {
-        let (news, watch) = watch::channel(Ok(None));
-        let client = self.clone().never_giving_up();
-        tokio::spawn(async move {
-            let relay = |stub| async {
-                let mut updates = open(stub).await?.into_inner();
-                while let Some(job) = updates.message().await? {
-                    drop(news.send_replace(Ok(Some(Job::from_wire(job)?))));
-                }
-                Ok(())
-            };
-            tokio::select! {
-                Err(error) = client.persist(true, relay) => drop(news.send_replace(Err(error))),
-                () = news.closed() => {}
-            }
-        });
-        JobWatch(watch)
-    }
 }
 
 fn decode<W, T: Wire<W>>(wire: W) -> Result<T, CallError> {
     T::from_wire(wire).map_err(|error| CallError::Refused(error.into()))
 }
 
-/// The latest news of a job.
-#[derive(Clone)]
-pub struct JobWatch(watch::Receiver<Result<Option<Job>, CallError>>);
-
-impl JobWatch {
-    pub fn latest(&self) -> Result<Option<Job>, CallError> {
-        self.0.borrow().clone()
-    }
-
-    /// The job, once there is news that this watch has not given yet.
-    pub async fn next(&mut self) -> Result<Job, CallError> {
-        loop {
-            let is_over = self.0.changed().await.is_err();
-            match self.0.borrow_and_update().clone()? {
-                Some(job) => return Ok(job),
-                None if is_over => return Err(CallError::Unanswered("the job's updates ended".into())),
-                None => {}
-            }
-        }
-    }
-
-    pub async fn until_ended(&mut self) -> Result<Job, CallError> {
-        loop {
-            let job = self.next().await?;
-            if job.state().has_ended() {
-                return Ok(job);
-            }
-        }
-    }
-}

@@ -1,0 +1,120 @@
+//! The controller's calls, in the model's types.
+
+use drover_model::api::*;
+use drover_model::text::excerpt;
+use drover_model::{Job, JobId, Payload, StepRequest};
+use drover_proto::{Wire, v1};
+
+use super::{CallError, Client, decode};
+use crate::failure::Failure;
+
+impl Client {
+    pub async fn submit(&self, submission: Submission) -> Result<Submitted, CallError> {
+        let request: v1::Submission = submission.into_wire();
+        decode(self.ask(true, request, async |mut stub, request| stub.submit(request).await).await?)
+    }
+
+    /// Sorted by id.
+    pub async fn jobs(&self, filter: JobFilter) -> Result<Vec<Job>, CallError> {
+        let request: v1::JobFilter = filter.into_wire();
+        let pages = self.pages(request, async |mut stub, request| stub.list_jobs(request).await).await?;
+        let mut jobs: Vec<Job> = decode(pages.into_iter().flat_map(|page| page.jobs).collect::<Vec<_>>())?;
+        jobs.sort_by_key(|job| job.id);
+        Ok(jobs)
+    }
+
+    pub async fn history(&self, query: HistoryQuery) -> Result<Vec<JobRecord>, CallError> {
+        let request: v1::HistoryQuery = query.into_wire();
+        let pages = self.pages(request, async |mut stub, request| stub.history(request).await).await?;
+        decode(pages.into_iter().flat_map(|page| page.records).collect::<Vec<_>>())
+    }
+
+    pub async fn change_jobs(&self, changes: Vec<JobChange>) -> Result<Vec<JobRefusal>, CallError> {
+        const AT_ONCE: usize = 10_000;
+        let repeatable = changes.iter().all(|change| match &change.edit {
+            Edit::Signal(_) | Edit::Notify(_) => false,
+            Edit::Update(settings) => !settings.is_relative(),
+            _ => true,
+        });
+        let mut refusals = Vec::new();
+        for changes in changes.chunks(AT_ONCE) {
+            let request = v1::JobChanges { changes: changes.to_vec().into_wire() };
+            refusals.extend(
+                self.ask(repeatable, request, async |mut stub, request| stub.change_jobs(request).await)
+                    .await?
+                    .refusals,
+            );
+        }
+        decode(refusals)
+    }
+
+    pub async fn create_step(&self, step: StepRequest) -> Result<Grant, CallError> {
+        let request: v1::StepRequest = step.into_wire();
+        decode(self.ask(true, request, async |mut stub, request| stub.create_step(request).await).await?)
+    }
+
+    pub async fn cluster(&self) -> Result<Cluster, CallError> {
+        self.describe(v1::ClusterQuery { without_nodes: false }).await
+    }
+
+    /// The cluster without its nodes, which is cheap however large it is.
+    pub async fn site(&self) -> Result<Cluster, CallError> {
+        self.describe(v1::ClusterQuery { without_nodes: true }).await
+    }
+
+    async fn describe(&self, query: v1::ClusterQuery) -> Result<Cluster, CallError> {
+        decode(self.ask(true, query, async |mut stub, query| stub.describe_cluster(query).await).await?)
+    }
+
+    pub async fn change_nodes(&self, change: NodeChange) -> Result<Vec<String>, CallError> {
+        let request: v1::NodeChange = change.into_wire();
+        Ok(self.ask(true, request, async |mut stub, request| stub.change_nodes(request).await).await?.objections)
+    }
+
+    pub async fn token(&self, wanted: TokenRequest) -> Result<String, CallError> {
+        let request: v1::TokenRequest = wanted.into_wire();
+        Ok(self.ask(true, request, async |mut stub, request| stub.create_token(request).await).await?.text)
+    }
+
+    pub async fn try_submission(&self, submission: Submission) -> Result<Trial, CallError> {
+        let request: v1::Submission = submission.into_wire();
+        decode(self.ask(true, request, async |mut stub, request| stub.try_submission(request).await).await?)
+    }
+
+    /// The script, arguments and environment of a batch job.
+    pub async fn payload(&self, job: JobId) -> Result<Payload, CallError> {
+        let request = v1::JobReference { job: job.0 };
+        decode(self.ask(true, request, async |mut stub, request| stub.read_payload(request).await).await?)
+    }
+
+    pub async fn visit(&self, visit: Visit) -> Result<Grant, CallError> {
+        let request: v1::Visit = visit.into_wire();
+        decode(self.ask(true, request, async |mut stub, request| stub.visit_job(request).await).await?)
+    }
+
+    /// Gives the name of what was changed, which the controller chooses for a reservation that has none.
+    pub async fn change_site(&self, change: SiteChange) -> Result<String, CallError> {
+        let repeatable = change.verb == Verb::Update && !change.settings.is_relative();
+        let request: v1::SiteChange = change.into_wire();
+        Ok(self.ask(repeatable, request, async |mut stub, request| stub.change_site(request).await).await?.name)
+    }
+
+    /// Gives a sentence for each setting that takes a restart.
+    pub async fn reconfigure(&self) -> Result<Vec<String>, CallError> {
+        Ok(self.ask(true, (), async |mut stub, ()| stub.reconfigure(()).await).await?.warnings)
+    }
+
+    pub async fn statistics(&self, reset: bool) -> Result<Statistics, CallError> {
+        let request = v1::StatisticsQuery { reset };
+        decode(self.ask(true, request, async |mut stub, request| stub.read_statistics(request).await).await?)
+    }
+
+    /// For `--clusters`: this cluster's name, provided that the list names it alone, or says `all`.
+    pub async fn check_clusters(&self, list: &str) -> Result<String, Failure> {
+        let name = self.site().await?.name;
+        match list.split(',').find(|item| !item.eq_ignore_ascii_case(&name) && !item.eq_ignore_ascii_case("all")) {
+            Some(other) => Err(Failure::new(format!("No cluster '{}' known by database; this is '{name}'", excerpt(other)))),
+            None => Ok(name),
+        }
+    }
+}
