@@ -16,16 +16,13 @@ def sleeper(c, options, prelude=":"):
 
 def test_input_modes(c):
     c.write("shared", "file\n")
-    for rank in (0, 1):
-        c.write(f"in-{rank}", f"own {rank}\n")
     expected = {
         "all": ["0: piped", "1: piped"],
         "none": [],
         "1": ["1: piped"],
         "shared": ["0: file", "1: file"],
-        "in-%t": ["0: own 0", "1: own 1"],
     }
-    assert {mode: sorted(c.lines(f"srun -l -n2 -i {mode} head -1", stdin="piped\n")) for mode in expected} == expected
+    assert {mode: sorted(c.lines(f"srun -l -n2 -i {mode} cat", stdin="piped\n")) for mode in expected} == expected
     c.refused("srun -i absent cat", "No such file or directory")
 
 

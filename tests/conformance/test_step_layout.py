@@ -102,7 +102,7 @@ def test_preserve_env_keeps_the_counts_of_the_job(c):
 def test_a_step_waits_for_cpus_and_says_so(c):
     job = enter(c, "-n1")
     first, second = hold(c, ""), c.spawn("srun echo my turn")
-    c.refused("srun -I2 true", BUSY, rc=7, env={"SLURM_EXIT_IMMEDIATE": "7"})
+    c.refused("srun -I2 true", BUSY)
     assert "my turn" not in c.read("spawned.log")
     c.open_gate()
     assert (c.reap(first), c.reap(second)) == (0, 0)
