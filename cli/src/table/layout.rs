@@ -34,6 +34,8 @@ pub struct Layout<'a, R> {
     pub columns: Vec<Column<'a, R>>,
     /// As sacct prints: dashes under the titles, and a `+` where a cell is cut.
     pub is_ruled: bool,
+    /// The letters or names that were asked for and that no field has. Slurm reports them and shows the rest.
+    pub unknown: Vec<String>,
 }
 
 /// Reads `[.][#][DIGITS]` from the start of `text`, and gives the rest.
@@ -55,28 +57,48 @@ fn width(digits: &str) -> Result<usize, SpellingError> {
 }
 
 impl<'a, R> Layout<'a, R> {
-    /// `%.18i %9P`, as after `-o`.
-    pub fn from_letters(fields: &'a [Field<R>], format: &str) -> Result<Self, SpellingError> {
-        let mut parts = format.split('%');
-        let prefix = parts.next().unwrap_or_default().to_owned();
-        let columns = parts.map(|part| {
-            let (align, width, rest) = size(part)?;
-            let (letter, suffix) = rest.split_at(rest.chars().next().map_or(0, char::len_utf8));
-            Ok(Column { field: find(fields, letter)?, width, align, suffix: suffix.into() })
-        });
-        Ok(Layout { prefix, columns: columns.collect::<Result<_, _>>()?, is_ruled: false })
+    fn new() -> Self {
+        Layout { prefix: String::new(), columns: Vec::new(), is_ruled: false, unknown: Vec::new() }
     }
 
-    /// `JobID,Name:.8|`, as after `-O`.
+    /// Adds text that is the same in every line.
+    fn append(&mut self, text: &str) {
+        self.columns.last_mut().map_or(&mut self.prefix, |column| &mut column.suffix).push_str(text);
+    }
+
+    /// `%.18i %9P`, as after `-o`. What is no field's letter is printed as it stands.
+    pub fn from_letters(fields: &'a [Field<R>], format: &str) -> Result<Self, SpellingError> {
+        let (mut layout, mut parts) = (Layout::new(), format.split('%'));
+        layout.append(parts.next().unwrap_or_default());
+        for part in parts.filter(|part| !part.is_empty()) {
+            let (align, width, rest) = size(part)?;
+            let (letter, suffix) = rest.split_at(rest.chars().next().map_or(0, char::len_utf8));
+            if let Ok(field) = find(fields, letter) {
+                layout.columns.push(Column { field, width, align, suffix: suffix.into() });
+            } else {
+                layout.unknown.push(letter.into());
+                layout.append(&format!("%{part}"));
+            }
+        }
+        Ok(layout)
+    }
+
+    /// `JobID,Name:.8|`, as after `-O`. An unknown name keeps its suffix, so that programs count the columns right.
     pub fn from_names(fields: &'a [Field<R>], format: &str) -> Result<Self, SpellingError> {
-        let columns = format.split(',').filter(|item| !item.is_empty()).map(|item| {
+        let mut layout = Layout::new();
+        for item in format.split(',').filter(|item| !item.trim().is_empty()) {
             let (name, (align, width, suffix)) = match item.split_once(':') {
                 Some((name, rest)) => (name, size(rest)?),
                 None => (item, (Align::Left, Width::Exactly(NAMED_FIELD_WIDTH), "")),
             };
-            Ok(Column { field: find(fields, name.trim())?, width, align, suffix: suffix.into() })
-        });
-        Ok(Layout { prefix: String::new(), columns: columns.collect::<Result<_, _>>()?, is_ruled: false })
+            if let Ok(field) = find(fields, name.trim()) {
+                layout.columns.push(Column { field, width, align, suffix: suffix.into() });
+            } else {
+                layout.unknown.push(name.into());
+                layout.append(suffix);
+            }
+        }
+        Ok(layout)
     }
 
     /// `JobID,JobName%-30`, as sacct takes it. A name may be cut short, and then means the first that it begins.
@@ -93,7 +115,7 @@ impl<'a, R> Layout<'a, R> {
             let width = if width == 0 { Width::AtLeast(1) } else { Width::Exactly(width) };
             Ok(Column { field, width, align: if is_left { Align::Left } else { Align::Right }, suffix: " ".into() })
         });
-        Ok(Layout { prefix: String::new(), columns: columns.collect::<Result<_, _>>()?, is_ruled: true })
+        Ok(Layout { columns: columns.collect::<Result<_, _>>()?, is_ruled: true, ..Layout::new() })
     }
 
     /// The same columns for programs: whole, and with `delimiter` between them and perhaps after the last.
@@ -116,8 +138,11 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn layout<'a, R>(&self, fields: &'a [Field<R>]) -> Result<Layout<'a, R>, SpellingError> {
+    /// `all` is what `%all` stands for.
+    pub fn layout<'a, R>(&self, fields: &'a [Field<R>], all: &str) -> Result<Layout<'a, R>, SpellingError> {
         match self {
+            Format::Letters(format) if format.eq_ignore_ascii_case("%all") => Layout::from_letters(fields, all),
+            Format::Names(format) if format.eq_ignore_ascii_case("all") => Layout::from_letters(fields, all),
             Format::Letters(format) => Layout::from_letters(fields, format),
             Format::Names(format) => Layout::from_names(fields, format),
         }

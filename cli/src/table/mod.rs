@@ -1,20 +1,29 @@
 //! Tables as Slurm prints them. A command lists its fields once, and every kind of format draws on them.
 
 mod layout;
+mod order;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Ordering;
-
 use drover_model::text::{excerpt, printable};
-use drover_model::{SpellingError, Timestamp};
+use drover_model::{NodeName, SpellingError, Timestamp, hostlist};
 pub use layout::{Align, Format, Layout, Width};
+pub use order::Order;
 
 /// A cell's text, and what it sorts by where that is not the text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cell {
     rank: i128,
+    first_node: Option<NodeName>,
     pub text: String,
+    /// Slurm lets some cells overflow their column, if that is aligned to the right.
+    overflows: bool,
+}
+
+impl Cell {
+    pub fn overflowing(self) -> Cell {
+        Cell { overflows: true, ..self }
+    }
 }
 
 pub fn text(text: impl ToString) -> Cell {
@@ -27,7 +36,13 @@ pub fn number(number: impl Into<i128>) -> Cell {
 }
 
 pub fn ranked(rank: impl Into<i128>, text: impl ToString) -> Cell {
-    Cell { rank: rank.into(), text: text.to_string() }
+    Cell { rank: rank.into(), first_node: None, text: text.to_string(), overflows: false }
+}
+
+/// A node list, which sorts by its first node: `node9` before `node[10-12]`.
+pub fn nodes<'a>(names: impl IntoIterator<Item = &'a NodeName>) -> Cell {
+    let names: Vec<&NodeName> = names.into_iter().collect();
+    Cell { first_node: names.iter().copied().min().cloned(), ..text(hostlist::compress(names)) }
 }
 
 /// An instant in local time, or `otherwise`.
@@ -57,62 +72,59 @@ pub fn find<'a, R>(fields: &'a [Field<R>], wanted: &str) -> Result<&'a Field<R>,
     found.ok_or_else(|| SpellingError::new(&excerpt(wanted), "a field that Drover can show"))
 }
 
-/// Sorts by keys such as `P,-t` or `+i`. Rows that tie keep their order.
-pub fn sort<R>(rows: &mut Vec<R>, fields: &[Field<R>], keys: &str) -> Result<(), SpellingError> {
-    let keys = keys.split(',').filter(|key| !key.is_empty());
-    let keys = keys.map(|key| Ok((find(fields, key.trim_start_matches(['+', '-']))?, key.starts_with('-'))));
-    let keys = keys.collect::<Result<Vec<_>, SpellingError>>()?;
-    let mut keyed: Vec<(Vec<Cell>, R)> =
-        rows.drain(..).map(|row| (keys.iter().map(|key| (key.0.cell)(&row)).collect(), row)).collect();
-    keyed.sort_by(|(a, _), (b, _)| {
-        let mut orders = keys
-            .iter()
-            .zip(a.iter().zip(b))
-            .map(|((_, descending), (a, b))| if *descending { b.cmp(a) } else { a.cmp(b) });
-        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
-    });
-    rows.extend(keyed.into_iter().map(|(_, row)| row));
-    Ok(())
+impl<R> Field<R> {
+    fn title_cell(&self) -> Cell {
+        Cell { overflows: self.title.starts_with("NODELIST"), ..text(self.title) }
+    }
 }
 
 impl<R> Layout<'_, R> {
     pub fn render(&self, rows: &[R], with_header: bool) -> String {
-        let header = with_header.then(|| self.columns.iter().map(|column| column.field.title.to_owned()).collect());
-        let cells =
-            |row| self.columns.iter().map(|column| printable(&(column.field.cell)(row).text).into_owned()).collect();
-        let mut lines: Vec<Vec<String>> = header.into_iter().chain(rows.iter().map(cells)).collect();
-        let widest = |index: usize| lines.iter().map(|line| line[index].chars().count()).max().unwrap_or(0);
-        let widths: Vec<Option<usize>> = (self.columns.iter().enumerate())
-            .map(|(index, column)| match column.width {
+        let title = |field: &Field<R>| with_header.then(|| field.title_cell());
+        let widest = |field: &Field<R>| {
+            let cells = title(field).into_iter().chain(rows.iter().map(field.cell));
+            cells.map(|cell| printable(&cell.text).chars().count()).max().unwrap_or(0)
+        };
+        let widths: Vec<Option<usize>> = (self.columns.iter())
+            .map(|column| match column.width {
                 Width::Natural => None,
                 Width::Exactly(width) => Some(width),
-                Width::AtLeast(width) => Some(width.max(widest(index))),
+                Width::AtLeast(width) => Some(width.max(widest(column.field))),
             })
             .collect();
-        if with_header && self.is_ruled {
-            lines.insert(1, widths.iter().map(|width| "-".repeat(width.unwrap_or(0))).collect());
-        }
 
         let mut table = String::new();
-        for line in lines {
-            table += &self.prefix;
-            for ((text, column), width) in line.into_iter().zip(&self.columns).zip(&widths) {
-                table += &match *width {
-                    Some(width) => self.fit(text, width, column.align),
-                    None => text,
-                };
-                table += &column.suffix;
-            }
-            table.push('\n');
+        if with_header {
+            self.write_line(&mut table, &widths, |field, _| field.title_cell());
+        }
+        if with_header && self.is_ruled {
+            self.write_line(&mut table, &widths, |_, width| text("-".repeat(width.unwrap_or(0))));
+        }
+        for row in rows {
+            self.write_line(&mut table, &widths, |field, _| (field.cell)(row));
         }
         table
     }
 
-    fn fit(&self, text: String, width: usize, align: Align) -> String {
-        match align {
-            _ if self.is_ruled && text.chars().count() > width => format!("{text:.0$}+", width - 1),
-            Align::Left => format!("{text:<width$.width$}"),
-            Align::Right => format!("{text:>width$.width$}"),
+    fn write_line(
+        &self,
+        table: &mut String,
+        widths: &[Option<usize>],
+        cell: impl Fn(&Field<R>, Option<usize>) -> Cell,
+    ) {
+        *table += &self.prefix;
+        for (column, width) in self.columns.iter().zip(widths) {
+            let cell = cell(column.field, *width);
+            let text = printable(&cell.text);
+            *table += &match (*width, column.align) {
+                (None, _) => text.into_owned(),
+                (Some(width), _) if self.is_ruled && text.chars().count() > width => format!("{text:.0$}+", width - 1),
+                (Some(width), Align::Left) => format!("{text:<width$.width$}"),
+                (Some(width), Align::Right) if cell.overflows => format!("{text:>width$}"),
+                (Some(width), Align::Right) => format!("{text:>width$.width$}"),
+            };
+            *table += &column.suffix;
         }
+        table.push('\n');
     }
 }

@@ -28,8 +28,29 @@ fn three_kinds_of_format() {
 #[test]
 fn numbers_sort_as_numbers() {
     let mut rows = rows();
-    sort(&mut rows, FIELDS, "i").unwrap();
+    Order::read(FIELDS, "i").sort(&mut rows);
     assert_eq!(rows[0].0, 9);
+}
+
+#[test]
+fn later_keys_break_ties() {
+    let mut rows: Vec<Row> = vec![(1, "b".into()), (2, "a".into()), (3, "b".into())];
+    let order = Order::read(FIELDS, "+j?-i");
+    order.sort(&mut rows);
+    assert_eq!((rows.iter().map(|row| row.0).collect(), order.unknown), (vec![2, 3, 1], vec!["?".into()]));
+}
+
+#[test]
+fn node_lists_sort_by_their_first_node() {
+    let cell = |list| nodes(&hostlist::expand(list).unwrap());
+    assert!(cell("n9") < cell("n[10-12]"));
+}
+
+#[test]
+fn unknown_columns_leave_the_others_in_place() {
+    let shown = |layout: Layout<Row>| (layout.render(&rows()[1..], false), layout.unknown);
+    assert_eq!(shown(Layout::from_letters(FIELDS, "%3?|%i%%").unwrap()), ("%3?|9\n".into(), vec!["?".into()]));
+    assert_eq!(shown(Layout::from_names(FIELDS, "id:|,hue:|,name:").unwrap()), ("9||x\n".into(), vec!["hue".into()]));
 }
 
 proptest! {
@@ -45,5 +66,12 @@ proptest! {
             let table = layout.render(&[(1, name.clone())], false);
             prop_assert_eq!(table.matches(char::is_control).collect::<Vec<_>>(), ["\n"]);
         }
+    }
+
+    #[test]
+    fn any_order_keeps_every_row(keys in "(cluster|[ij#Pé,+-])*") {
+        let mut sorted = rows();
+        Order::read(FIELDS, &keys).sort(&mut sorted);
+        prop_assert!(sorted.len() == 2 && rows().iter().all(|row| sorted.contains(row)));
     }
 }
