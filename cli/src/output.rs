@@ -2,20 +2,28 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::sync::LazyLock;
 
+use drover_model::text::excerpt;
 use drover_model::{Resources, Timestamp};
+use jiff::civil::Date;
+use jiff::fmt::strtime::{BrokenDownTime, Config, PosixCustom};
 use jiff::tz::TimeZone;
 
 use crate::failure::Failure;
 
 /// A reader that has seen enough, as `head` does, is no error.
 pub fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
+    offer(text).map(drop)
+}
+
+/// Like `print`, and tells whether anybody still reads.
+pub fn offer(text: impl AsRef<[u8]>) -> Result<bool, Failure> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::new(error).within("cannot write the output"))
-        }
-        _ => Ok(()),
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Failure::new(error).within("cannot write the output")),
     }
 }
 
@@ -24,13 +32,59 @@ pub fn complain(line: impl Display) {
     std::io::stderr().write_all(format!("{line}\n").as_bytes()).ok();
 }
 
+enum TimeFormat {
+    Standard,
+    /// The nearer to this day, the more of the time and the less of the date.
+    Relative(Date),
+    Pattern(String),
+}
+
+static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
+
+static TIME_FORMAT: LazyLock<TimeFormat> =
+    LazyLock::new(|| match std::env::var("SLURM_TIME_FORMAT").unwrap_or_default().as_str() {
+        "" | "standard" => TimeFormat::Standard,
+        "relative" => TimeFormat::Relative(ZONE.to_datetime(jiff::Timestamp::now()).date()),
+        pattern if pattern.contains('%') => TimeFormat::Pattern(pattern.into()),
+        other => {
+            let expected = "standard, relative or a pattern with %";
+            complain(format_args!("error: invalid SLURM_TIME_FORMAT = '{}': it is not {expected}", excerpt(other)));
+            TimeFormat::Standard
+        }
+    });
+
+impl TimeFormat {
+    fn pattern(&self, day: Date) -> &str {
+        match self {
+            TimeFormat::Standard => "%Y-%m-%dT%H:%M:%S",
+            TimeFormat::Pattern(pattern) => pattern,
+            TimeFormat::Relative(today) => match day.duration_since(*today).as_hours() / 24 {
+                -1 => "Ystday %H:%M",
+                0 => "%H:%M:%S",
+                1 => "Tomorr %H:%M",
+                2..=6 => "%a %H:%M",
+                -365..=365 => "%-d %b %H:%M",
+                _ => "%-d %b %Y",
+            },
+        }
+    }
+
+    /// As strftime(3) in the C locale, which prints what it does not know as it stands.
+    fn spell(&self, instant: Timestamp, zone: &TimeZone) -> Option<String> {
+        let time = jiff::Timestamp::from_millisecond(instant.0).ok()?.to_zoned_datetime(zone.clone());
+        let manner = Config::new().custom(PosixCustom::new()).lenient(true);
+        BrokenDownTime::from(&time).to_string_with_config(&manner, self.pattern(time.date())).ok()
+    }
+}
+
+/// In the spelling that `SLURM_TIME_FORMAT` chooses.
 pub fn local_time(instant: Timestamp) -> String {
-    instant.format(&TimeZone::system())
+    TIME_FORMAT.spell(instant, &ZONE).unwrap_or_else(|| "Unknown".into())
 }
 
 /// The line that long listings begin with.
 pub fn date_line() -> String {
-    drover_transport::now().strftime("%a %b %d %H:%M:%S %Y\n", &TimeZone::system())
+    drover_transport::now().strftime("%a %b %d %H:%M:%S %Y\n", &ZONE)
 }
 
 /// Slurm's word for a value that is not set.
@@ -38,9 +92,38 @@ pub fn or_null(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "(null)".into())
 }
 
-/// `cpu=4,mem=2G,node=2,gres/gpu=1`, without what is zero.
+/// `cpu=4,mem=2G,node=2,billing=4,gres/gpu=1`, without what is zero.
 pub fn trackable(resources: Resources, nodes: usize) -> String {
     let Resources { cpus, memory, gpus } = resources;
-    let parts = [format!("cpu={cpus}"), format!("mem={memory}"), format!("node={nodes}"), format!("gres/gpu={gpus}")];
-    drover_model::text::joined(parts.iter().filter(|part| !part.ends_with("=0")), ",")
+    let all = format!("cpu={cpus},mem={memory},node={nodes},billing={cpus},gres/gpu={gpus}");
+    drover_model::text::joined(all.split(',').filter(|part| !part.ends_with("=0")), ",")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// 2026-03-04T05:06:07, a Wednesday.
+    const INSTANT: i64 = 1_772_600_767_000;
+
+    #[test]
+    fn relative_times() {
+        let format = TimeFormat::Relative(jiff::civil::date(2026, 3, 4));
+        let spell = |days: i64| format.spell(Timestamp(INSTANT + days * 86_400_000), &TimeZone::UTC).unwrap();
+        let expected = ["2 Mar 05:06", "Ystday 05:06", "05:06:07", "Tomorr 05:06", "Tue 05:06", "5 Mar 2027"];
+        assert_eq!([-2, -1, 0, 1, 6, 366].map(spell), expected);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_pattern_is_spelt(pattern in "(%[-_^#:.0-9]{0,4}[a-zA-Zé%]?|[a ])*") {
+            let spelt = TimeFormat::Pattern(format!("%Y {pattern}")).spell(Timestamp(INSTANT), &TimeZone::UTC);
+            prop_assert!(spelt.is_some_and(|text| text.starts_with("2026 ")));
+        }
+    }
 }

@@ -1,6 +1,8 @@
 //! Slurm's commands, a module each.
 
 mod job_options;
+mod json;
+mod node_summary;
 mod sacct;
 pub mod sbatch;
 mod scancel;
