@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use drover_model::text::excerpt;
 use drover_model::{Resources, Timestamp};
-use jiff::civil::Date;
+use drover_transport::now;
 use jiff::fmt::strtime::{BrokenDownTime, Config, PosixCustom};
 use jiff::tz::TimeZone;
 
@@ -34,8 +34,8 @@ pub fn complain(line: impl Display) {
 
 enum TimeFormat {
     Standard,
-    /// The nearer to this day, the more of the time and the less of the date.
-    Relative(Date),
+    /// The nearer to today, the more of the time and the less of the date.
+    Relative,
     Pattern(String),
 }
 
@@ -44,7 +44,7 @@ static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
 static TIME_FORMAT: LazyLock<TimeFormat> =
     LazyLock::new(|| match std::env::var("SLURM_TIME_FORMAT").unwrap_or_default().as_str() {
         "" | "standard" => TimeFormat::Standard,
-        "relative" => TimeFormat::Relative(ZONE.to_datetime(jiff::Timestamp::now()).date()),
+        "relative" => TimeFormat::Relative,
         pattern if pattern.contains('%') => TimeFormat::Pattern(pattern.into()),
         other => {
             let expected = "standard, relative or a pattern with %";
@@ -54,11 +54,11 @@ static TIME_FORMAT: LazyLock<TimeFormat> =
     });
 
 impl TimeFormat {
-    fn pattern(&self, day: Date) -> &str {
+    fn pattern(&self, days_ahead: i64) -> &str {
         match self {
             TimeFormat::Standard => "%Y-%m-%dT%H:%M:%S",
             TimeFormat::Pattern(pattern) => pattern,
-            TimeFormat::Relative(today) => match day.duration_since(*today).as_hours() / 24 {
+            TimeFormat::Relative => match days_ahead {
                 -1 => "Ystday %H:%M",
                 0 => "%H:%M:%S",
                 1 => "Tomorr %H:%M",
@@ -70,21 +70,23 @@ impl TimeFormat {
     }
 
     /// As strftime(3) in the C locale, which prints what it does not know as it stands.
-    fn spell(&self, instant: Timestamp, zone: &TimeZone) -> Option<String> {
-        let time = jiff::Timestamp::from_millisecond(instant.0).ok()?.to_zoned_datetime(zone.clone());
+    fn spell(&self, instant: Timestamp, now: Timestamp, zone: &TimeZone) -> Option<String> {
+        let local = |at: Timestamp| Some(jiff::Timestamp::from_millisecond(at.0).ok()?.to_zoned_datetime(zone.clone()));
+        let time = local(instant)?;
+        let days_ahead = time.date().duration_since(local(now)?.date()).as_hours() / 24;
         let manner = Config::new().custom(PosixCustom::new()).lenient(true);
-        BrokenDownTime::from(&time).to_string_with_config(&manner, self.pattern(time.date())).ok()
+        BrokenDownTime::from(&time).to_string_with_config(&manner, self.pattern(days_ahead)).ok()
     }
 }
 
 /// In the spelling that `SLURM_TIME_FORMAT` chooses.
 pub fn local_time(instant: Timestamp) -> String {
-    TIME_FORMAT.spell(instant, &ZONE).unwrap_or_else(|| "Unknown".into())
+    TIME_FORMAT.spell(instant, now(), &ZONE).unwrap_or_else(|| "Unknown".into())
 }
 
 /// The line that long listings begin with.
 pub fn date_line() -> String {
-    drover_transport::now().strftime("%a %b %d %H:%M:%S %Y\n", &ZONE)
+    now().strftime("%a %b %d %H:%M:%S %Y\n", &ZONE)
 }
 
 /// Slurm's word for a value that is not set.
@@ -107,12 +109,12 @@ mod tests {
     use super::*;
 
     /// 2026-03-04T05:06:07, a Wednesday.
-    const INSTANT: i64 = 1_772_600_767_000;
+    const NOW: Timestamp = Timestamp(1_772_600_767_000);
 
     #[test]
     fn relative_times() {
-        let format = TimeFormat::Relative(jiff::civil::date(2026, 3, 4));
-        let spell = |days: i64| format.spell(Timestamp(INSTANT + days * 86_400_000), &TimeZone::UTC).unwrap();
+        let spell =
+            |days: i64| TimeFormat::Relative.spell(Timestamp(NOW.0 + days * 86_400_000), NOW, &TimeZone::UTC).unwrap();
         let expected = ["2 Mar 05:06", "Ystday 05:06", "05:06:07", "Tomorr 05:06", "Tue 05:06", "5 Mar 2027"];
         assert_eq!([-2, -1, 0, 1, 6, 366].map(spell), expected);
     }
@@ -122,7 +124,7 @@ mod tests {
 
         #[test]
         fn any_pattern_is_spelt(pattern in "(%[-_^#:.0-9]{0,4}[a-zA-Zé%]?|[a ])*") {
-            let spelt = TimeFormat::Pattern(format!("%Y {pattern}")).spell(Timestamp(INSTANT), &TimeZone::UTC);
+            let spelt = TimeFormat::Pattern(format!("%Y {pattern}")).spell(NOW, NOW, &TimeZone::UTC);
             prop_assert!(spelt.is_some_and(|text| text.starts_with("2026 ")));
         }
     }

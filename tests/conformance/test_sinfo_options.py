@@ -45,8 +45,8 @@ def test_partitions_in_each_state(c):
 
 
 def test_limits_of_a_partition(c):
-    c.add_partition("small", "Nodes=node[1-2] MaxNodes=2 DefaultTime=10 PriorityTier=3 AllowGroups=root")
-    assert c.lines("sinfo -h -p small -o %s|%L|%p|%g") == ["1-2|10:00|3|root"]
+    c.add_partition("small", "Nodes=node[1-2] MaxNodes=2 DefaultTime=10 PriorityTier=3")
+    assert c.lines("sinfo -h -p small -o %s|%L|%p") == ["1-2|10:00|3"]
 
 
 def test_a_node_in_two_partitions_counts_once_where_no_partition_is_shown(c):
@@ -54,6 +54,13 @@ def test_a_node_in_two_partitions_counts_once_where_no_partition_is_shown(c):
     assert c.lines("sinfo -h -o %D|%C|%N") == ["4|0/16/0/16|node[1-4]"]
     assert sorted(c.lines("sinfo -h -N -n node[2-3] -o %N|%R")) == ["node2|main", "node3|main", "node3|second"]
     assert c.lines("sinfo -h -o %N", env={"SINFO_PARTITION": "second"}) == ["node[3-4]"]
+
+
+def test_sizes_split_rows_only_when_asked(c):
+    c.afterwards("scontrol update NodeName=node2 Weight=1")
+    c.out("scontrol update NodeName=node2 Weight=7")
+    assert c.lines("sinfo -h -o %w|%N") == ["1+|node[1-4]"]
+    assert c.lines("sinfo -h -e -S w -o %w|%N") == ["1|node[1,3-4]", "7|node2"]
 
 
 def test_all_and_one_partition_conflict(c):

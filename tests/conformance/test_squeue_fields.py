@@ -74,6 +74,12 @@ def test_times_of_a_job_that_begins_later(c):
     )
 
 
+def test_file_names_are_shown_as_they_were_written(c):
+    usual, own = c.held(), c.held("-o out-%j -e /tmp/err")
+    c.has(named(c, usual, "StdOut StdErr"), STDOUT=f"{c.dir}/slurm-{usual}.out", STDERR=f"{c.dir}/slurm-{usual}.out")
+    c.has(named(c, own, "StdOut StdErr"), STDOUT=f"{c.dir}/out-%j", STDERR="/tmp/err")
+
+
 def test_memory_without_conversion(c):
     c.held("--mem=2G")
     assert c.lines("squeue -h -o %m --noconvert") == ["2048M"]

@@ -19,7 +19,7 @@ def test_job_ids_may_follow_as_an_operand(c):
 
 def test_an_empty_list_selects_nothing(c):
     c.held()
-    for option in ("-j ''", "-p ''", "-t ''", "-n ''"):
+    for option in ("-j ''", "--jobs=", "-p ''", "-t ''", "-n ''"):
         assert ids(c, option) == [], option
 
 

@@ -24,7 +24,7 @@ def test_a_job_whose_cable_is_pulled_runs_again_on_the_other_nodes_and_the_node_
         (reason,) = lab.until(lambda: lab.lines("sinfo -h -R"))
         assert re.fullmatch(r"rxe0 port 1 DOWN \(\w+\) +drover +\S+ node2", reason)
         lab.shows(f"sacct -X -D -n -P -j {job} -o State,NodeList", ["NODE_FAIL|node[1-2]", "COMPLETED|node[1,3]"])
-        assert lab.lines("sinfo -h -t idle -o %N") == ["node[1,3]"]
+        assert lab.lines("sinfo -h -t idle+~drain -o %N") == ["node[1,3]"]
     finally:
         lab.vm("link", 2, "on")
     bandwidths = re.findall(r"^ 65536 +200 +\S+ +(\S+)", lab.read("bandwidth.out"), re.M)

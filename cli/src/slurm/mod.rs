@@ -2,6 +2,7 @@
 
 mod job_options;
 mod json;
+mod listing;
 mod node_summary;
 mod sacct;
 pub mod sbatch;

@@ -1,0 +1,162 @@
+//! `squeue`: lists jobs, or their steps.
+
+mod arrays;
+mod jobs;
+mod options;
+mod selection;
+mod steps;
+
+use std::ffi::OsString;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use drover_model::api::Cluster;
+use drover_model::time::short_clock;
+use drover_model::{Job, TimeLimit, Timestamp};
+use drover_transport::now;
+use jobs::JobRow;
+use options::Options;
+use serde_json::{Value, json};
+use steps::StepRow;
+
+use super::json;
+use crate::client::Client;
+use crate::failure::{Failure, Outcome};
+use crate::table::{Cell, Format, Layout, ranked};
+
+/// What is the same for all rows of a listing.
+struct Scene {
+    now: Timestamp,
+    /// Absent unless something needs it, which spares most polls a call.
+    site: Option<Cluster>,
+    no_convert: bool,
+    expands_patterns: bool,
+    longest_indices: usize,
+}
+
+impl Scene {
+    fn cluster_name(&self) -> &str {
+        self.site.as_ref().map_or("", |site| &site.name)
+    }
+}
+
+pub async fn run(arguments: &[OsString]) -> Outcome {
+    let mut options = options::read(arguments)?;
+    options.own.selection.check(&Client::new()?).await?;
+    if options.own.lists_steps { list_steps(&options).await } else { list_jobs(&options).await }
+}
+
+async fn list_jobs(options: &Options) -> Outcome {
+    let layout = jobs::COLUMNS.layout(&job_format(options))?;
+    let order = jobs::COLUMNS.order(options.sort.as_deref().unwrap_or(if options.own.start { "S" } else { "P,t,-Q" }));
+    if !order.unknown.is_empty() {
+        return Ok(1);
+    }
+    let page = async |client: &Client| {
+        let (jobs, scene) = look(client, options, &layout).await?;
+        let mut rows = job_rows(jobs, &scene, options);
+        if options.json {
+            return Ok(jobs_document(&rows, &scene, options.own.only_states));
+        }
+        order.sort(&mut rows);
+        Ok(layout.render(&rows, !options.no_header))
+    };
+    options.show(("squeue", "slurm_load_jobs error"), page).await
+}
+
+async fn list_steps(options: &Options) -> Outcome {
+    let usual = Format::Letters("%.15i %.8j %.9P %.8u %.9M %N".into());
+    let layout = steps::COLUMNS.layout(options.format.as_ref().unwrap_or(&usual))?;
+    let order = steps::COLUMNS.order(options.sort.as_deref().unwrap_or("P,i"));
+    let page = async |client: &Client| {
+        let (jobs, scene) = look(client, options, &layout).await?;
+        let mut rows: Vec<StepRow> = jobs.into_iter().flat_map(|job| StepRow::all_of(job, &scene)).collect();
+        rows.retain(|row| options.own.selection.admits_step(&row.job, row.step()));
+        order.sort(&mut rows);
+        Ok(if options.json { steps_document(&rows, &scene) } else { layout.render(&rows, !options.no_header) })
+    };
+    options.show(("squeue", "slurm_get_job_steps error"), page).await
+}
+
+fn job_format(options: &Options) -> Format {
+    let letters = |format: &str| Format::Letters(format.into());
+    match (&options.format, &options.inherited_format) {
+        (Some(format), _) => format.clone(),
+        _ if options.own.start => letters("%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R"),
+        _ if options.own.only_states => letters("%.18i %.2t"),
+        _ if options.long => letters("%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"),
+        (_, Some(format)) => format.clone(),
+        _ => letters("%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"),
+    }
+}
+
+async fn look<R>(client: &Client, options: &Options, layout: &Layout<'_, R>) -> Result<(Vec<Job>, Rc<Scene>), Failure> {
+    let (own, selection) = (&options.own, &options.own.selection);
+    let mut jobs =
+        if own.lists_steps { selection.jobs_with_steps(client).await? } else { selection.jobs(client).await? };
+    let hides = options.hides_partitions() && !selection.reaches_hidden_partitions();
+    let shows_cluster = layout.columns.iter().any(|column| column.field.title == "CLUSTER");
+    let needs_site = options.json || (!jobs.is_empty() && (hides || shows_cluster || own.by_partition));
+    let site = if needs_site { Some(client.site().await?) } else { None };
+    if let Some(site) = site.as_ref().filter(|_| hides) {
+        let is_hidden = |name: &str| site.partitions.iter().any(|its| its.name == name && its.is_hidden);
+        jobs.retain(|job| !job.partition().split(',').all(is_hidden));
+    }
+    let (no_convert, expands_patterns) = (own.no_convert, own.expands_patterns);
+    let scene = Scene { now: now(), site, no_convert, expands_patterns, longest_indices: arrays::longest_indices() };
+    Ok((jobs, Rc::new(scene)))
+}
+
+fn job_rows(mut jobs: Vec<Job>, scene: &Rc<Scene>, options: &Options) -> Vec<JobRow> {
+    let own = &options.own;
+    if own.unfolds {
+        jobs = jobs.iter().flat_map(Job::unfolded).collect();
+    } else if !own.keeps_elements_apart && !options.json {
+        jobs = arrays::fold(jobs);
+    }
+    jobs.sort_by_key(arrays::rank);
+    if !own.by_partition {
+        return jobs.into_iter().map(|job| JobRow { job, tier: 0, scene: scene.clone() }).collect();
+    }
+    let partitions = scene.site.as_ref().map_or(&[][..], |site| &site.partitions);
+    let mut rows = Vec::new();
+    for job in &jobs {
+        for name in job.partition().split(',').filter(|name| own.selection.admits_partition(name)) {
+            let mut job = job.clone();
+            if job.partition() != name {
+                Arc::make_mut(&mut job.spec).partition = name.into();
+            }
+            let tier = partitions.iter().find(|its| its.name == name).map_or(0, |its| its.priority_tier);
+            rows.push(JobRow { job, tier, scene: scene.clone() });
+        }
+    }
+    rows
+}
+
+fn jobs_document(rows: &[JobRow], scene: &Scene, only_states: bool) -> String {
+    let (cluster, now) = (scene.cluster_name(), json::instant(Some(scene.now)));
+    let body = if only_states {
+        let state = |row: &JobRow| json!({"job_id": row.job.label(), "state": json::job_state(&row.job)});
+        json!({"jobs": Value::from_iter(rows.iter().map(state))})
+    } else {
+        let jobs = Value::from_iter(rows.iter().map(|row| json::job(&row.job, cluster)));
+        Value::from_iter([("jobs", jobs), ("last_backfill", now.clone()), ("last_update", now)])
+    };
+    json::document(cluster, "squeue", body)
+}
+
+fn steps_document(rows: &[StepRow], scene: &Scene) -> String {
+    let cluster = scene.cluster_name();
+    let steps = Value::from_iter(rows.iter().map(|row| json::step(&row.job, row.step(), cluster)));
+    json::document(cluster, "squeue", json!({"steps": steps, "last_update": json::instant(Some(scene.now))}))
+}
+
+fn clock(seconds: u64) -> Cell {
+    ranked(seconds, short_clock(seconds))
+}
+
+/// What is left of `limit` after `spent` seconds.
+fn left_of(limit: TimeLimit, spent: u64) -> Cell {
+    let left = limit.duration().map(|limit| limit.as_secs().saturating_sub(spent));
+    left.map_or_else(|| ranked(u64::MAX, "UNLIMITED"), clock)
+}

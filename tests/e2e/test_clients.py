@@ -1,0 +1,39 @@
+"""What well-known clients need of newer Slurm than 22.05, and what they read when the controller is away."""
+
+import os
+import signal
+
+IMPATIENT = {"DROVER_TIMEOUT": "1"}
+
+
+def test_nextflow_polls_for_states_alone(c):
+    done, busy, array = c.finished(), c.running(), c.held("--array 0-1")
+    states = dict(c.table("squeue --noheader -o '%i %t' -t all --only-job-state"))
+    assert states == {done: "CD", busy: "R", f"{array}_[0-1]": "PD"}
+
+
+def test_open_ondemand_reads_excluded_nodes(c):
+    job = c.held("-x node[2-3]")
+    result = c.run("squeue --all --states=all --noconvert -O JobID:\x1f,ExcNodes:\x1f,")
+    assert (result.out, result.err) == (f"JOBID\x1fEXC_NODES\x1f\n{job}\x1fnode[2-3]\x1f\n", "")
+
+
+def test_a_controller_that_hangs_means_ask_again(c):
+    job = c.running()
+    os.kill(c.pid("controller"), signal.SIGSTOP)
+    try:
+        # JupyterHub, and Open OnDemand with a cluster's name.
+        for command in (f"squeue -h -j {job} -o '%T %B'", f"squeue --all --states=all -j {job} -M local"):
+            c.refused(command, "slurm_load_jobs error: Socket timed out on send/recv", env=IMPATIENT)
+    finally:
+        os.kill(c.pid("controller"), signal.SIGCONT)
+    assert c.lines(f"squeue -h -j {job} -o %T") == ["RUNNING"]
+
+
+def test_a_controller_that_is_gone_means_ask_again(c):
+    job = c.running("-w node2")
+    poll = f"squeue -h -j {job} -o '%T %B'"
+    c.kill("controller")
+    c.refused(poll, "slurm_load_jobs error: Unable to contact slurm controller", env=IMPATIENT)
+    c.up()
+    assert c.lines(poll) == ["RUNNING node2"]
