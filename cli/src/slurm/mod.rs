@@ -1,16 +1,21 @@
 //! Slurm's commands, a module each.
 
+mod accounting;
 mod job_options;
 mod json;
 mod listing;
 mod node_summary;
 mod sacct;
+mod sacctmgr;
 pub mod sbatch;
 mod scancel;
 mod scontrol;
+mod sdiag;
+mod selector;
 mod sinfo;
 mod squeue;
 mod srun;
+mod sstat;
 pub mod summary;
 
 use std::ffi::OsString;
@@ -22,14 +27,17 @@ use crate::failure::Outcome;
 
 type Command = fn(&[OsString]) -> Outcome;
 
-pub const COMMANDS: [(&str, Command); 7] = [
+pub const COMMANDS: [(&str, Command); 10] = [
     ("sacct", |arguments| block_on(sacct::run(arguments))),
+    ("sacctmgr", |arguments| block_on(sacctmgr::run(arguments))),
     ("sbatch", |arguments| block_on(sbatch::run(arguments))),
     ("scancel", |arguments| block_on(scancel::run(arguments))),
     ("scontrol", |arguments| block_on(scontrol::run(arguments))),
+    ("sdiag", |arguments| block_on(sdiag::run(arguments))),
     ("sinfo", |arguments| block_on(sinfo::run(arguments))),
     ("squeue", |arguments| block_on(squeue::run(arguments))),
     ("srun", |arguments| block_on(srun::run(arguments))),
+    ("sstat", |arguments| block_on(sstat::run(arguments))),
 ];
 
 /// Fills `dir` with links to this binary, under each name that it answers to.

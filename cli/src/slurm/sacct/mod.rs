@@ -1,0 +1,72 @@
+//! `sacct`: lists the records of jobs and their steps.
+
+mod fields;
+mod json;
+mod options;
+mod row;
+mod selection;
+mod stored;
+mod window;
+
+use std::ffi::OsString;
+
+use drover_model::api::JobRecord;
+use drover_model::text::{excerpt, joined};
+use drover_transport::now;
+use options::{Options, Report};
+use row::{Row, View};
+use window::Window;
+
+use super::accounting::ruled;
+use crate::client::Client;
+use crate::failure::{Failure, Outcome};
+use crate::output::{complain, print};
+
+pub async fn run(arguments: &[OsString]) -> Outcome {
+    let options = Options::read(arguments)?;
+    let report: Vec<u8> = match options.report {
+        Report::Fields => ruled::catalogue(&fields::all()).into(),
+        Report::States => format!("{}\n", joined(selection::state_names(), "\n")).into(),
+        Report::Reasons => format!("{}\n", row::REASONS.join("\n")).into(),
+        Report::Table => table(&options).await?.into(),
+        Report::Json => {
+            let (view, records) = look_up(&Client::new()?, &options, true).await?;
+            json::document(&records, &view).into()
+        }
+        Report::Stored(part) => {
+            let client = Client::new()?;
+            part.of_each(&client, &look_up(&client, &options, false).await?.1).await?
+        }
+    };
+    print(report).map(|()| 0)
+}
+
+async fn table(options: &Options) -> Result<String, Failure> {
+    let format = options.format();
+    let shows_cluster = ruled::columns(&fields::all(), &format)?.iter().any(|column| column.field.title == "Cluster");
+    let (view, records) = look_up(&Client::new()?, options, shows_cluster).await?;
+    let rows: Vec<Row> = records.iter().flat_map(|record| options.selection.rows(record, &view)).collect();
+    Ok(options.style.render(&ruled::columns(&fields::all(), &format)?, &rows))
+}
+
+/// The cluster's name takes a call of its own, so it is asked for only if it is needed.
+async fn look_up(client: &Client, options: &Options, shows_cluster: bool) -> Result<(View, Vec<JobRecord>), Failure> {
+    let (selection, now) = (&options.selection, now());
+    let window = Window::choose(selection, now)?;
+    if options.verbose {
+        complain(format_args!("sacct: {}", window.describe(&selection.states)));
+    }
+    let cluster = match shows_cluster || !options.clusters.is_empty() {
+        true => client.site().await?.name,
+        false => String::new(),
+    };
+    let records =
+        if options.clusters.is_empty() || options.clusters.iter().any(|name| name.eq_ignore_ascii_case(&cluster)) {
+            selection.pick(client.history(selection.query(window)).await?, window)
+        } else {
+            let others = excerpt(&options.clusters.join(","));
+            complain(format_args!("sacct: warning: No cluster '{others}' known by database; this is '{cluster}'"));
+            Vec::new()
+        };
+    Ok((View { cluster, now, window, manner: options.manner }, records))
+}

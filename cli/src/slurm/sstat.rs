@@ -1,0 +1,170 @@
+//! `sstat`: what the tasks of running steps have used so far.
+
+use std::ffi::OsString;
+
+use drover_model::api::JobFilter;
+use drover_model::text::joined;
+use drover_model::{Job, JobId, Step, StepId, Usage};
+
+use super::accounting::ruled::{self, Field, Parsable, Style, field, text};
+use super::accounting::units::Units;
+use super::accounting::usage::{self, StepRow};
+use super::selector::Selector;
+use crate::client::Client;
+use crate::failure::{Failure, Outcome};
+use crate::options::{Bad, Syntax, add, opt, set};
+use crate::output::{complain, print};
+
+const PID_FORMAT: &str = "JobID,Nodelist,Pids";
+const DEFAULT_FORMAT: &str = "JobID,MaxVMSize,MaxVMSizeNode,MaxVMSizeTask,AveVMSize,MaxRSS,MaxRSSNode,MaxRSSTask,\
+    AveRSS,MaxPages,MaxPagesNode,MaxPagesTask,AvePages,MinCPU,MinCPUNode,MinCPUTask,AveCPU,NTasks,AveCPUFreq,\
+    ReqCPUFreqMin,ReqCPUFreqMax,ReqCPUFreqGov,ConsumedEnergy,MaxDiskRead,MaxDiskReadNode,MaxDiskReadTask,AveDiskRead,\
+    MaxDiskWrite,MaxDiskWriteNode,MaxDiskWriteTask,AveDiskWrite,TRESUsageInAve,TRESUsageInMax,TRESUsageInMaxNode,\
+    TRESUsageInMaxTask,TRESUsageInMin,TRESUsageInMinNode,TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutAve,\
+    TRESUsageOutMax,TRESUsageOutMaxNode,TRESUsageOutMaxTask,TRESUsageOutMin,TRESUsageOutMinNode,TRESUsageOutMinTask,\
+    TRESUsageOutTot";
+
+#[derive(Default)]
+struct Options {
+    selectors: Vec<Selector>,
+    formats: Vec<String>,
+    style: Style,
+    units: Units,
+    all_steps: bool,
+    by_node: bool,
+    list_fields: bool,
+    verbose: bool,
+}
+
+const SYNTAX: Syntax<Options> = Syntax {
+    usage: "sstat [OPTION...] [-j] JOB[.STEP],...",
+    options: &[&[
+        opt("-a, --allsteps", "every running step of a job, not only its first", |o, _| set(&mut o.all_steps, true)),
+        opt("--fields=FIELDS", "the same as --format", |o, v| add(&mut o.formats, vec![v.into()])),
+        opt("-o, --format=FIELDS", "columns, as JobID,MaxRSS%12", |o, v| add(&mut o.formats, vec![v.into()])),
+        opt("-e, --helpformat", "list the fields", |o, _| set(&mut o.list_fields, true)),
+        opt("-j, --jobs=LIST", "the jobs or steps to measure", |o, v| {
+            add(&mut o.selectors, selectors(v).map_err(Bad::Other)?)
+        }),
+        opt("--noconvert", "amounts in bytes", |o, _| set(&mut o.units, Units::Original)),
+        opt("-n, --noheader", "no titles", |o, _| set(&mut o.style.no_header, true)),
+        opt("-p, --parsable", "a | after each field", |o, _| set(&mut o.style.parsable, Some(Parsable::AfterFields))),
+        opt("-P, --parsable2", "a | between fields", |o, _| set(&mut o.style.parsable, Some(Parsable::BetweenFields))),
+        opt("-i, --pidformat", "the process ids on each node", |o, _| {
+            o.by_node = true;
+            add(&mut o.formats, vec![PID_FORMAT.into()])
+        }),
+        opt("-v, --verbose", "say which steps are measured", |o, _| set(&mut o.verbose, true)),
+    ]],
+    unimplemented: &[],
+    variables: "",
+    stops_at_operand: false,
+    misuse_status: 1,
+};
+
+fn selectors(list: &str) -> Result<Vec<Selector>, Failure> {
+    Selector::list(list).map_err(|error| Failure::new(error).within("Bad job/step specified").led_by("sstat: fatal"))
+}
+
+struct Row {
+    job: JobId,
+    step: Step,
+    usage: Usage,
+    nodes: String,
+    pids: Vec<u32>,
+    units: Units,
+}
+
+impl StepRow for Row {
+    const TRAFFIC_WIDTH: i32 = 12;
+
+    fn step(&self) -> Option<&Step> {
+        Some(&self.step)
+    }
+
+    fn usage(&self) -> Option<&Usage> {
+        Some(&self.usage).filter(|usage| usage.tasks > 0)
+    }
+
+    fn units(&self) -> Units {
+        self.units
+    }
+
+    fn traffic(&self, bytes: u64) -> String {
+        self.units.count(bytes)
+    }
+}
+
+fn fields() -> Vec<Field<Row>> {
+    let own: [Field<Row>; 3] = [
+        field("JobID", -12, |r| text(format!("{}.{}", r.job, r.step.id))),
+        field("Nodelist", 20, |r| text(&r.nodes)),
+        field("Pids", 20, |r| text(joined(&r.pids, ","))),
+    ];
+    ruled::sorted(own.into_iter().chain(usage::fields()))
+}
+
+pub async fn run(arguments: &[OsString]) -> Outcome {
+    let (mut options, fields) = (Options::default(), fields());
+    for operand in SYNTAX.read(arguments, &mut options)? {
+        options.selectors.extend(selectors(&operand.to_string_lossy())?);
+    }
+    if options.list_fields {
+        return print(ruled::catalogue(&fields)).map(|()| 0);
+    }
+    if options.selectors.is_empty() {
+        return Err(Failure::new("You didn't give me any jobs to stat."));
+    }
+    let format = if options.formats.is_empty() { DEFAULT_FORMAT.into() } else { options.formats.join(",") };
+    let columns = ruled::columns(&fields, &format)?;
+
+    let client = Client::new()?;
+    let jobs = client.jobs(JobFilter::naming(Selector::jobs(&options.selectors))).await?;
+    let (mut rows, mut status) = (Vec::new(), 0);
+    for selector in &options.selectors {
+        // As in Slurm, it is no failure that there is nothing to measure.
+        let steps = options.steps(selector, &jobs).inspect_err(|why| complain(format_args!("sstat: error: {why}")));
+        for (job, step) in steps.unwrap_or_default() {
+            match options.measure(&client, job, step).await {
+                Ok(measured) => rows.extend(measured),
+                Err(failure) => status = failure.within(format_args!("StepId={job}.{}", step.id)).report("sstat"),
+            }
+        }
+    }
+    print(options.style.render(&columns, &rows)).map(|()| status)
+}
+
+impl Options {
+    /// Without a step or `--allsteps`, a job stands for the first of its `srun` steps that still runs.
+    fn steps<'a>(&self, selector: &Selector, jobs: &'a [Job]) -> Result<Vec<(JobId, &'a Step)>, String> {
+        let jobs: Vec<&Job> = jobs.iter().filter(|job| selector.job.names(job)).collect();
+        let running = jobs.iter().flat_map(|job| job.steps().iter().map(|step| (job.id, step)));
+        let mut steps: Vec<_> = running.filter(|(_, step)| selector.includes(step.id)).collect();
+        let has_any = !steps.is_empty();
+        steps.sort_by_key(|(job, step)| (*job, step.id));
+        if selector.step.is_none() && !self.all_steps {
+            steps.retain(|(_, step)| step.id != StepId::Batch);
+            steps.dedup_by_key(|(job, _)| *job);
+        }
+        let job = &selector.job;
+        match steps.is_empty() {
+            false => Ok(steps),
+            true if jobs.is_empty() => Err(format!("couldn't get steps for job {job}: Invalid job id specified")),
+            true if selector.step.is_some() => Err(format!("StepId={selector} not found running.")),
+            true if has_any => Err(format!("No steps running for job {job}; its script is {job}.batch")),
+            true => Err(format!("No steps running for job {job}")),
+        }
+    }
+
+    async fn measure(&self, client: &Client, job: JobId, step: &Step) -> Result<Vec<Row>, Failure> {
+        if self.verbose {
+            complain(format_args!("sstat: measuring StepId={job}.{} on {}", step.id, step.node_list()));
+        }
+        let (usage, by_node) = client.measure(job, step.id).await?;
+        let row = |nodes, pids| Row { job, step: step.clone(), usage, nodes, pids, units: self.units };
+        Ok(match self.by_node {
+            true => by_node.into_iter().map(|(node, pids)| row(node.to_string(), pids)).collect(),
+            false => vec![row(step.node_list(), by_node.into_iter().flat_map(|(_, pids)| pids).collect())],
+        })
+    }
+}
