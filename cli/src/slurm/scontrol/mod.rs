@@ -1,66 +1,185 @@
-//! `scontrol`: shows and changes jobs and nodes.
+//! `scontrol`: shows and changes jobs, nodes, partitions and reservations.
+//!
+//! Slurm's scontrol seldom puts its name before an error, so failures here are printed just as they are worded.
 
+mod commands;
+mod hosts;
+mod job_list;
+mod jobs;
+mod keywords;
 mod show;
+mod status;
 mod update;
 
 use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::IsTerminal;
 
-use drover_model::api::Edit;
-use drover_model::text::excerpt;
+use drover_model::text::printable;
+use tokio::io::{AsyncBufReadExt, BufReader};
 
+use super::json;
 use crate::client::Client;
 use crate::failure::{Failure, Outcome};
 use crate::options::{Syntax, opt, set};
-use crate::output::print;
+use crate::output::{complain, print};
 
-const USAGE: &str = "scontrol [OPTION...] COMMAND
+const USAGE: &str = "scontrol [OPTION...] [COMMAND]
 
-  show job [ID] | node [NODES] | partition [NAME] | config
-  show hostnames [NODES] | hostlist NAMES | hostlistsorted NAMES
-  update JobId=ID [JobName= Comment= TimeLimit=[+|-] Partition= Requeue=]
+  show job [ID] | step [ID[.STEP]] | node [NODES] | config [NAME]
+  show partition [NAME] | reservation [NAME] | licenses [NAME]
+  show hostnames [NODES] | hostlist NAMES|FILE | hostlistsorted NAMES|FILE
+  update JobId=JOBS | JobName=NAME [UserId=USER]   KEY=VALUE...
   update NodeName=NODES State=DRAIN|DOWN Reason=TEXT
-  update NodeName=NODES State=RESUME [Force=yes]
-  hold | uhold | release | requeue | requeuehold JOB...
-  ping";
+  update NodeName=NODES State=RESUME|UNDRAIN [Force=yes]
+  update NodeName=NODES | PartitionName=NAME | ReservationName=NAME   KEY=VALUE...
+  create PartitionName=NAME | Reservation[=NAME]   KEY=VALUE...
+  delete PartitionName=NAME | Reservation=NAME
+  hold | uhold | release | suspend | resume | top   JOBS
+  requeue | requeuehold   [Incomplete] JOBS
+  notify JOB MESSAGE
+  wait_job JOB
+  write batch_script JOB [FILE|-]
+  completing | ping | reconfigure | version
 
-const UNIMPLEMENTED_COMMANDS: &str = "cancel_reboot completing create delete listpids notify pidinfo reboot reconfig \
-    reconfigure resume setdebug setdebugflags shutdown suspend takeover token top wait_job write";
+JOBS is a list such as 12,14_3,15_[1-4], or JobName=NAME. Words may be cut short, and their case does not matter.
+Without a COMMAND, commands are read from standard input, where these also apply:
+  all | hide | details | oneliner | quiet | verbose | cluster NAME | !! | quit";
 
-/// The one setting is whether each record is a single line.
-const SYNTAX: Syntax<bool> = Syntax {
+/// What Slurm's scontrol puts before the errors that it logs.
+const ERROR: &str = "scontrol: error";
+
+#[derive(Default)]
+struct Options {
+    all: bool,
+    details: bool,
+    oneliner: bool,
+    json: bool,
+    voice: Voice,
+    clusters: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Voice {
+    Quiet,
+    #[default]
+    Usual,
+    Verbose,
+}
+
+const SYNTAX: Syntax<Options> = Syntax {
     usage: USAGE,
     options: &[&[
-        opt("-a, --all", "all partitions (none is ever hidden)", |_, _| Ok(())),
-        opt("-o, --oneliner", "each record on one line", |oneliner, _| set(oneliner, true)),
+        opt("-a, --all", "also hidden partitions and their jobs", |options, _| set(&mut options.all, true)),
+        opt("-M, --clusters=NAME", "must be this cluster", |options, name| {
+            set(&mut options.clusters, Some(name.into()))
+        }),
+        opt("-d, --details", "also what is in use on each node", |options, _| set(&mut options.details, true)),
+        opt("--federation", "all clusters (there is only this one)", |_, _| Ok(())),
+        opt("-F, --future", "also nodes that are yet to come (there are none)", |_, _| Ok(())),
+        opt("--hide", "no hidden partitions, nor their jobs", |options, _| set(&mut options.all, false)),
+        opt("--json[=SCHEMA]", "JSON, for show and ping", |options, schema| {
+            json::check_schema(schema)?;
+            set(&mut options.json, true)
+        }),
+        opt("--local", "this cluster alone", |_, _| Ok(())),
+        opt("-o, --oneliner", "each record on one line", |options, _| set(&mut options.oneliner, true)),
+        opt("-Q, --quiet", "no remarks, and only fatal errors", |options, _| set(&mut options.voice, Voice::Quiet)),
+        opt("--sibling", "jobs on all clusters (there is only this one)", |_, _| Ok(())),
+        opt("-v, --verbose", "also count the records", |options, _| set(&mut options.voice, Voice::Verbose)),
     ]],
-    unimplemented: &["clusters/M details/d federation future/F hide json local quiet/Q sibling uid/u verbose/v yaml"],
-    variables: "",
+    unimplemented: &["autocomplete uid/u yaml"],
+    variables: "SCONTROL_ALL=all SCONTROL_FEDERATION=federation SCONTROL_FUTURE=future \
+        SCONTROL_LOCAL=local SCONTROL_SIBLING=sibling SCONTROL_YAML=yaml SLURM_CLUSTERS=clusters",
     stops_at_operand: false,
     misuse_status: 1,
 };
 
+/// How one command ended. A failure ends only that command.
+type Done = Result<(), Failure>;
+
+/// What lasts from one command to the next.
+struct Console {
+    client: Client,
+    options: Options,
+    has_failed: bool,
+    has_quit: bool,
+}
+
 pub async fn run(arguments: &[OsString]) -> Outcome {
-    let mut oneliner = false;
-    let operands = SYNTAX.read(arguments, &mut oneliner)?;
-    let words: Vec<&str> = operands
-        .iter()
-        .map(|word| word.to_str())
-        .collect::<Option<_>>()
-        .ok_or(Failure::new("an argument is not valid UTF-8"))?;
-    let (command, rest) = words.split_first().ok_or(Failure::new("no command given; `scontrol --help` lists them"))?;
-    let client = Client::new()?;
-    match command.to_lowercase().as_str() {
-        "show" => show::run(&client, rest, oneliner).await,
-        "update" => update::run(&client, rest).await.map_err(|failure| failure.led_by("slurm_update error")),
-        "hold" => update::each_job(&client, rest, |_| Ok(Edit::Hold)).await,
-        "uhold" => update::each_job(&client, rest, |_| Ok(Edit::UserHold)).await,
-        "release" => update::each_job(&client, rest, |_| Ok(Edit::Release)).await,
-        "requeue" => update::each_job(&client, rest, |job| Ok(update::requeue(job, false))).await,
-        "requeuehold" => update::each_job(&client, rest, |job| Ok(update::requeue(job, true))).await,
-        "ping" => print(format!("Slurmctld(primary) at {} is UP\n", client.cluster().await?.listen)).map(|()| 0),
-        known if UNIMPLEMENTED_COMMANDS.split_whitespace().any(|command| command == known) => {
-            Err(Failure::new(format!("'{known}' is not implemented in Drover")))
-        }
-        _ => Err(Failure::new(format!("invalid keyword: {}", excerpt(command)))),
+    // This variable's value names no schema.
+    let mut options = Options { json: std::env::var_os("SCONTROL_JSON").is_some(), ..Options::default() };
+    let operands = SYNTAX.read(arguments, &mut options)?;
+    let words: Option<Vec<&str>> = operands.iter().map(|word| word.to_str()).collect();
+    let words = words.ok_or(Failure::new("an argument is not valid UTF-8"))?;
+    let mut console = Console { client: Client::new()?, options, has_failed: false, has_quit: false };
+    if let Some(clusters) = &console.options.clusters {
+        console.client.check_clusters(clusters).await?;
     }
+    match words.is_empty() {
+        true => console.obey_input().await?,
+        false => console.obey(&words).await,
+    }
+    Ok(console.has_failed.into())
+}
+
+impl Console {
+    async fn obey(&mut self, words: &[&str]) {
+        if let Err(failure) = commands::run(self, words).await {
+            self.report(&failure.message);
+        }
+    }
+
+    async fn obey_input(&mut self) -> Done {
+        let prompt = if std::io::stdin().is_terminal() { "scontrol: " } else { "" };
+        let mut input = BufReader::new(tokio::io::stdin()).lines();
+        let mut last = String::new();
+        while !self.has_quit {
+            print(prompt)?;
+            let Some(line) = input.next_line().await? else { break };
+            if line.trim() != "!!" {
+                last = line;
+            }
+            match shlex::split(last.trim()) {
+                Some(words) => self.obey(&words.iter().map(String::as_str).collect::<Vec<_>>()).await,
+                None => self.report("Invalid input: a quote is not closed"),
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, message: &str) {
+        self.has_failed = true;
+        message.lines().for_each(|line| complain(printable(line)));
+    }
+
+    /// For an error after which the command goes on.
+    fn object(&mut self, message: impl Display) {
+        self.has_failed = true;
+        if self.options.voice != Voice::Quiet {
+            self.report(&message.to_string());
+        }
+    }
+
+    fn remark(&self, line: impl Display) -> Done {
+        match self.options.voice {
+            Voice::Quiet => Ok(()),
+            _ => print(format!("{}\n", printable(&line.to_string()))),
+        }
+    }
+
+    /// Slurm says this on standard output.
+    fn not_found(&mut self, what: &str, name: impl Display) -> Done {
+        self.has_failed = true;
+        self.remark(format_args!("{what} {name} not found"))
+    }
+}
+
+/// Puts Slurm's name for the call before its error.
+fn during<E: Display>(call: impl Display) -> impl FnOnce(E) -> Failure {
+    move |error| Failure::new(error).within(call)
+}
+
+fn not_implemented(what: impl Display) -> Failure {
+    Failure::new(format!("'{what}' is not implemented in Drover")).within(ERROR)
 }

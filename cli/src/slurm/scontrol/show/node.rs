@@ -1,0 +1,102 @@
+//! `show node`.
+
+use drover_model::api::{Cluster, NodeStatus};
+use drover_model::text::joined;
+use drover_model::{Node, Resources, Timestamp};
+use drover_transport::now;
+
+use super::{Record, print_count, print_json, text};
+use crate::options::values::some_nodes;
+use crate::output::{local_time, or_null, print, trackable};
+use crate::slurm::json;
+use crate::slurm::node_summary::{RELEASE, Standing, gres, gres_used};
+use crate::slurm::scontrol::{Console, Done, during};
+
+pub async fn show(console: &mut Console, names: Option<&str>) -> Done {
+    let cluster = console.client.cluster().await.map_err(during("slurm_load_node error"))?;
+    let names = match names.filter(|names| !names.is_empty()) {
+        Some(names) => some_nodes(names).map_err(during("Invalid node name specified"))?,
+        None => cluster.nodes.iter().map(|status| status.node.name.clone()).collect(),
+    };
+    if console.options.json {
+        let nodes = names.iter().filter_map(|name| cluster.node(name));
+        console.has_failed |= nodes.clone().count() < names.len();
+        return print_json(&cluster.name, "nodes", nodes.map(|status| json::node(status, &cluster)).collect());
+    }
+    if names.is_empty() {
+        return console.remark("No nodes in the system");
+    }
+    print_count(console, names.len())?;
+    for name in names {
+        match cluster.node(&name) {
+            Some(status) => print(text(console, &record(&cluster, status, console.options.details)))?,
+            None => console.not_found("Node", name)?,
+        }
+    }
+    Ok(())
+}
+
+/// Sockets and threads are not known, so each CPU counts as a socket, as it does in Slurm then.
+fn record(cluster: &Cluster, status: &NodeStatus, details: bool) -> Record {
+    let NodeStatus { node, allocated, .. } = status;
+    let (Resources { cpus, memory, .. }, vitals) = (node.resources, node.presence.vitals.as_ref());
+    let architecture = vitals.map(|vitals| format!("Arch={} ", vitals.architecture)).unwrap_or_default();
+    let load = vitals.map_or(0, |vitals| vitals.load);
+    let features = or_null(Some(node.features().join(",")));
+    let mut lines = vec![
+        format!("NodeName={} {architecture}CoresPerSocket=1 ", node.name),
+        format!("CPUAlloc={} CPUEfctv={cpus} CPUTot={cpus} CPULoad={}.{:02}", allocated.cpus, load / 100, load % 100),
+        format!("AvailableFeatures={features}"),
+        format!("ActiveFeatures={features}"),
+        format!("Gres={}", or_null(Some(gres(node)))),
+    ];
+    if details {
+        lines.extend(["GresDrain=N/A".into(), format!("GresUsed={}", or_null(Some(gres_used(status))))]);
+    }
+    lines.push(address(node));
+    lines.extend(vitals.map(|vitals| format!("OS={} ", vitals.system)));
+    let free = vitals.map_or_else(|| "N/A".into(), |vitals| vitals.free_memory.0.to_string());
+    lines.extend([
+        format!("RealMemory={} AllocMem={} FreeMem={free} Sockets={cpus} Boards=1", memory.0, allocated.memory.0),
+        format!(
+            "State={} ThreadsPerCore=1 TmpDisk=0 Weight={} Owner=N/A MCS_label=N/A",
+            Standing::of(status, cluster, now()).names().join("+"),
+            node.settings.weight
+        ),
+    ]);
+    let partitions = cluster.partitions.iter().filter(|partition| partition.contains(&node.name));
+    let partitions = joined(partitions.map(|partition| &partition.name), ",");
+    lines.extend((!partitions.is_empty()).then(|| format!("Partitions={partitions} ")));
+    let time = |instant: Option<Timestamp>| instant.map_or_else(|| "None".into(), local_time);
+    let (booted, agent_started) = vitals.map(|vitals| (vitals.booted, vitals.agent_started)).unzip();
+    lines.extend([
+        format!("BootTime={} SlurmdStartTime={}", time(booted), time(agent_started)),
+        "LastBusyTime=Unknown ResumeAfterTime=None".into(),
+        format!("CfgTRES={}", trackable(node.resources, 0)),
+        format!("AllocTRES={}", in_use(*allocated)),
+        "CurrentWatts=0 AveWatts=0".into(),
+    ]);
+    lines.extend(notes(cluster, node).into_iter().flatten());
+    lines
+}
+
+/// Slurm bills jobs, and not the nodes that they are on.
+fn in_use(allocated: Resources) -> String {
+    joined(trackable(allocated, 0).split(',').filter(|part| !part.starts_with("billing=")), ",")
+}
+
+fn address(node: &Node) -> String {
+    let (ip, port) = node.address.map(|address| (address.ip(), address.port())).unzip();
+    format!("NodeAddr={} NodeHostName={} Port={} Version={RELEASE}", or_null(ip), node.name, or_null(port))
+}
+
+fn notes(cluster: &Cluster, node: &Node) -> [Option<String>; 4] {
+    let held = node.reason().zip(node.holds.first());
+    let reservation = cluster.reservations_of(&node.name, now()).next();
+    [
+        held.map(|(reason, hold)| format!("Reason={reason} [{}@{}]", hold.owner_name(), local_time(hold.since))),
+        node.settings.comment.as_ref().map(|comment| format!("Comment={comment}")),
+        node.settings.extra.as_ref().map(|extra| format!("Extra={extra}")),
+        reservation.map(|reservation| format!("ReservationName={}", reservation.name)),
+    ]
+}

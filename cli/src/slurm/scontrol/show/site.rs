@@ -1,0 +1,76 @@
+//! `show partition`, `show reservation`, `show licenses` and `show config`.
+
+use drover_model::text::printable;
+use drover_transport::now;
+
+use super::{print_json, print_records, sees_hidden, site_records};
+use crate::output::{local_time, or_null, print};
+use crate::slurm::json;
+use crate::slurm::scontrol::{Console, Done, during, status};
+
+pub async fn partitions(console: &mut Console, name: Option<&str>) -> Done {
+    let cluster = console.client.cluster().await.map_err(during("slurm_load_partitions error"))?;
+    let in_sight = |is_hidden: bool| !is_hidden || sees_hidden(console);
+    let found = cluster.partitions.iter().filter(|it| name.map_or(in_sight(it.is_hidden), |name| name == it.name));
+    let found: Vec<_> = found.collect();
+    match (console.options.json, found.is_empty()) {
+        (true, _) => {
+            print_json(&cluster.name, "partitions", found.iter().map(|it| json::partition(it, &cluster)).collect())
+        }
+        (false, true) => none_found(console, "Partition", name, "No partitions in the system"),
+        (false, false) => print_records(console, found.iter().map(|it| site_records::partition(&cluster, it))),
+    }
+}
+
+pub async fn reservations(console: &mut Console, name: Option<&str>) -> Done {
+    let cluster = console.client.cluster().await.map_err(during("slurm_load_reservations error"))?;
+    let found: Vec<_> = cluster.reservations.iter().filter(|it| name.is_none_or(|name| name == it.name)).collect();
+    match (console.options.json, found.is_empty()) {
+        (true, _) => {
+            print_json(&cluster.name, "reservations", found.iter().map(|it| json::reservation(it, &cluster)).collect())
+        }
+        (false, true) => none_found(console, "Reservation", name, "No reservations in the system"),
+        (false, false) => print_records(console, found.iter().map(|it| site_records::reservation(&cluster, it))),
+    }
+}
+
+pub async fn licenses(console: &mut Console, name: Option<&str>) -> Done {
+    let site = console.client.site().await.map_err(during("slurm_load_licenses error"))?;
+    let found: Vec<_> = site.licenses.iter().filter(|it| name.is_none_or(|name| name == it.name)).collect();
+    let between_lines = if console.options.oneliner { " " } else { "\n    " };
+    match (console.options.json, found.is_empty()) {
+        (true, _) => print_json(&site.name, "licenses", found.into_iter().map(site_records::license_json).collect()),
+        (false, true) => none_found(
+            console,
+            "License",
+            name.filter(|_| !site.licenses.is_empty()),
+            "No licenses configured in Slurm.",
+        ),
+        (false, false) => {
+            print(found.iter().map(|it| site_records::license(it).join(between_lines) + "\n").collect::<String>())
+        }
+    }
+}
+
+pub async fn config(console: &mut Console, name: Option<&str>) -> Done {
+    let site = console.client.site().await.map_err(during("slurm_load_ctl_conf error"))?;
+    let settings =
+        site.settings.iter().filter(|setting| name.is_none_or(|name| name.eq_ignore_ascii_case(&setting.name)));
+    let lines =
+        settings.map(|setting| format!("{:23} = {}\n", setting.name, printable(&or_null(setting.value.as_ref()))));
+    match (lines.collect::<String>(), name) {
+        (lines, Some(name)) if lines.is_empty() => console.not_found("Setting", name),
+        (lines, _) => print(format!(
+            "Configuration data as of {}\n{lines}\n{}",
+            local_time(now()),
+            status::controller_line(Some(&site))
+        )),
+    }
+}
+
+fn none_found(console: &mut Console, what: &str, name: Option<&str>, if_unnamed: &str) -> Done {
+    match name {
+        Some(name) => console.not_found(what, name),
+        None => console.remark(if_unnamed),
+    }
+}

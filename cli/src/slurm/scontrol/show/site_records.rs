@@ -1,0 +1,108 @@
+//! The records of partitions, reservations and licences.
+
+use drover_model::api::{Cluster, LicenseUse};
+use drover_model::config::Partition;
+use drover_model::text::joined;
+use drover_model::time::long_clock;
+use drover_model::{Memory, Reservation, Resources, hostlist};
+use drover_transport::now;
+use serde_json::{Value, json};
+
+use super::Record;
+use crate::output::{local_time, or_null, trackable};
+
+pub fn partition(cluster: &Cluster, partition: &Partition) -> Record {
+    let nodes = cluster.nodes.iter().map(|status| &status.node).filter(|node| partition.contains(&node.name));
+    let (count, total) = (nodes.clone().count(), nodes.clone().map(|node| node.resources).sum::<Resources>());
+    let yes_or_no = |is_so| if is_so { "YES" } else { "NO" };
+    let default_time = partition.default_time.map_or_else(|| "NONE".into(), |limit| limit.to_string());
+    let max_nodes = partition.max_nodes.map_or_else(|| "UNLIMITED".into(), |most| most.to_string());
+    let sharing = if partition.is_exclusive { "EXCLUSIVE" } else { "NO" };
+    let default_memory = match partition.default_memory {
+        Some(Memory::PerCpu(amount)) => format!("DefMemPerCPU={}", amount.0),
+        Some(memory) => format!("DefMemPerNode={}", memory.amount().0),
+        None => "DefMemPerNode=UNLIMITED".into(),
+    };
+    let mut lines = vec![
+        format!("PartitionName={}", partition.name),
+        "AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL".into(),
+        format!("AllocNodes=ALL Default={} QoS=N/A", yes_or_no(partition.is_default)),
+        format!(
+            "DefaultTime={default_time} DisableRootJobs=NO ExclusiveUser=NO ExclusiveTopo=NO GraceTime=0 Hidden={}",
+            yes_or_no(partition.is_hidden)
+        ),
+        format!(
+            "MaxNodes={max_nodes} MaxTime={} MinNodes={} LLN=NO MaxCPUsPerNode=UNLIMITED MaxCPUsPerSocket=UNLIMITED",
+            partition.max_time, partition.min_nodes
+        ),
+    ];
+    lines.extend(partition.has_all_nodes.then(|| "NodeSets=ALL".into()));
+    lines.extend([
+        format!("Nodes={}", or_null(Some(hostlist::compress(nodes.map(|node| &node.name))))),
+        format!(
+            "PriorityJobFactor=1 PriorityTier={} RootOnly=NO ReqResv=NO OverSubscribe={sharing}",
+            partition.priority_tier
+        ),
+        "OverTimeLimit=NONE PreemptMode=OFF".into(),
+        format!(
+            "State={} TotalCPUs={} TotalNodes={count} SelectTypeParameters=NONE",
+            partition.state.name(),
+            total.cpus
+        ),
+        "JobDefaults=(null)".into(),
+        format!("{default_memory} MaxMemPerNode=UNLIMITED"),
+        format!("TRES={}", or_null(Some(trackable(total, count)))),
+    ]);
+    lines
+}
+
+pub fn reservation(cluster: &Cluster, reservation: &Reservation) -> Record {
+    let Reservation { name, start, end, nodes, .. } = reservation;
+    let statuses = nodes.iter().filter_map(|name| cluster.node(name));
+    let cpus = statuses.map(|status| status.node.resources).sum::<Resources>().cpus;
+    let length = long_clock(end.seconds_since(*start));
+    let list = |names: &[String]| or_null(Some(names.join(",")));
+    let mut lines = vec![
+        format!(
+            "ReservationName={name} StartTime={} EndTime={} Duration={length}",
+            local_time(*start),
+            local_time(*end)
+        ),
+        format!(
+            "Nodes={} NodeCnt={} CoreCnt={cpus} Features=(null) PartitionName={} Flags={}",
+            or_null(Some(hostlist::compress(nodes))),
+            nodes.len(),
+            or_null(reservation.partition.as_ref()),
+            joined(reservation.flags.iter().map(|flag| flag.name()), ",")
+        ),
+        format!("TRES=cpu={cpus}"),
+        format!(
+            "Users={} Groups=(null) Accounts={} Licenses=(null) State={} BurstBuffer=(null)",
+            list(&reservation.users),
+            list(&reservation.accounts),
+            if reservation.is_active(now()) { "ACTIVE" } else { "INACTIVE" }
+        ),
+        "MaxStartDelay=(null)".into(),
+    ];
+    lines.extend(reservation.comment.as_ref().map(|comment| format!("Comment={comment}")));
+    lines
+}
+
+pub fn license(LicenseUse { name, total, used }: &LicenseUse) -> Record {
+    let free = total.saturating_sub(*used);
+    vec![format!("LicenseName={name}"), format!("Total={total} Used={used} Free={free} Reserved=0 Remote=no")]
+}
+
+pub fn license_json(LicenseUse { name, total, used }: &LicenseUse) -> Value {
+    json!({
+        "LicenseName": name,
+        "Total": total,
+        "Used": used,
+        "Free": total.saturating_sub(*used),
+        "Remote": false,
+        "Reserved": 0,
+        "LastConsumed": 0,
+        "LastDeficit": 0,
+        "LastUpdate": 0,
+    })
+}
