@@ -1,0 +1,61 @@
+//! The keys of lines that describe nodes, partitions, devices and switches.
+
+use super::{Group, unneeded, unsupported};
+
+pub const NODE: &[Group] = &[
+    unneeded(
+        "the agent finds its node's CPUs and memory; `drover agent --cpus N --mem SIZE` offers less",
+        "Boards CPUs CoresPerSocket RealMemory Sockets SocketsPerBoard ThreadsPerCore",
+    ),
+    unneeded("an agent reports its own address; `drover agent --listen` chooses it", "NodeAddr BcastAddr Port"),
+    unsupported(
+        "to keep CPUs or memory for the system, offer less with `drover agent --cpus N --mem SIZE`",
+        "CoreSpecCount=0 CpuSpecList MemSpecLimit=0",
+    ),
+    unsupported("Drover does not bind tasks to CPUs", "CpuBind=none RestrictedCoresPerGPU=0"),
+    unsupported("Drover does not count temporary disk space", "TmpDisk=0"),
+    unneeded("these are parameters of slurmd; an agent has only its command line", "Parameters"),
+    unneeded("Slurm itself has dropped this key", "TRESWeights"),
+];
+
+pub const PARTITION: &[Group] = &[
+    unsupported(
+        "EVERY USER may submit to every partition, from any host, unless a submit_filter program refuses the job",
+        "AllocNodes=ALL AllowAccounts=ALL AllowGroups=ALL AllowQos=ALL DenyAccounts DenyQos DisableRootJobs=NO|0 \
+         ReqResv=NO|0 RootOnly=NO|0",
+    ),
+    unsupported("a job for a drained or inactive partition is refused, not sent elsewhere", "Alternate"),
+    unsupported("Drover does not bind tasks to CPUs", "CpuBind=none"),
+    unsupported("defaults go by CPU or node, not by GPU; a submit_filter can add them", "DefCpuPerGPU=0 DefMemPerGPU=0"),
+    unsupported("a job can have a node to itself; a user cannot", "ExclusiveUser=NO|0"),
+    unsupported("Drover does not place jobs by switch yet", "ExclusiveTopo=NO|0 Topology"),
+    unsupported("Drover does not preempt jobs", "GraceTime=0 PreemptMode=OFF"),
+    unsupported("nodes are chosen by their weight, not by their load", "LLN=NO|0"),
+    unsupported(
+        "a job may use all of a node's CPUs and memory, unless a submit_filter program refuses it",
+        "MaxCPUsPerNode=UNLIMITED|INFINITE MaxCPUsPerSocket=UNLIMITED|INFINITE MaxMemPerCPU=0|UNLIMITED|INFINITE \
+         MaxMemPerNode=0|UNLIMITED|INFINITE",
+    ),
+    unsupported("a job gets SIGTERM at its time limit, and SIGKILL after kill_wait", "OverTimeLimit=0|NONE"),
+    unsupported("Drover has no weighted priority; priority_tier puts a partition first", "PriorityJobFactor=1"),
+    unsupported("Drover has no QOS limits or billing yet", "QOS TRESBillingWeights"),
+    unsupported(
+        "Drover does not power nodes on and off",
+        "PowerDownOnIdle=NO|0 ResumeTimeout SuspendTime=INFINITE|-1 SuspendTimeout",
+    ),
+    unsupported(
+        "Drover always counts both memory and single CPUs, not cores or sockets",
+        "SelectTypeParameters=NONE|CR_CPU_Memory",
+    ),
+];
+
+pub const GRES: &[Group] = &[
+    unsupported("an agent does not look for GPUs; `drover agent --gpus N` gives their number", "AutoDetect=off"),
+    unsupported("Drover does not know which CPUs and GPUs are near each other", "Cores CPUs Links"),
+    unsupported("a job's GPUs are always named in CUDA_VISIBLE_DEVICES", "Flags=nvidia_gpu_env"),
+];
+
+pub const SWITCH: &[Group] = &[
+    unsupported("Drover does not place jobs by switch yet, and keeps only the leaf switches", "Switches BlockSizes"),
+    unneeded("Slurm does not use this either", "LinkSpeed"),
+];

@@ -1,0 +1,183 @@
+use std::collections::BTreeSet;
+
+use drover_model::{Megabytes, Memory, TimeLimit};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::draft::Kind;
+use super::*;
+
+/// The first file is `slurm.conf`.
+fn import_files(files: &[(&str, &str)]) -> anyhow::Result<Report> {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    import(&folder.path().join(files[0].0))
+}
+
+fn import_text(text: &str) -> Report {
+    import_files(&[("slurm.conf", text)]).unwrap()
+}
+
+fn config(report: &Report) -> Config {
+    Config::default().with_file(&report.toml()).unwrap()
+}
+
+fn notes(report: &Report, kind: Kind) -> Vec<String> {
+    let notes = report.draft.notes.iter().filter(|note| note.kind == kind);
+    notes.map(|note| format!("{} {}", note.place.line, note.key)).collect()
+}
+
+#[test]
+fn cluster_settings_are_translated() {
+    let report = import_text(
+        "clustername=Lab\nKillWait=9\nKILLWAIT = 5\nDefMemPerCPU=2k\nMaxArraySize=500\nJobRequeue=0\n\
+         Prolog=/etc/prolog.d/*\nPrologTimeout=7\nPrologEpilogTimeout=60\nSchedulerType=sched/builtin\n\
+         SchedulerParameters=bf_continue,kill_invalid_depend,nohold_on_prolog_fail\nLicenses=a.b:4,cluster",
+    );
+    let expected = "cluster = 'lab'\nkill_wait = '5s'\ndefault_memory_per_cpu = '2G'\nmax_array_size = 500\n\
+        requeue = false\nprolog = '/etc/prolog.d/*'\nprolog_timeout = '7s'\nepilog_timeout = '1m'\nbackfill_depth = 0\n\
+        kill_on_invalid_dependency = true\nhold_on_prolog_failure = false\n[licenses]\n'a.b' = 4\n'cluster' = 1";
+    assert_eq!(Ok(config(&report)), Config::default().with_file(expected));
+    assert_eq!(notes(&report, Kind::Unneeded), ["2 KillWait", "11 SchedulerParameters=bf_continue"]);
+}
+
+#[test]
+fn defaults_add_up_and_hold_for_later_lines() {
+    let config = config(&import_text(
+        "DefMemPerNode=100\nSelectType=select/linear\nNodeName=n[1-2]\nPartitionName=a Nodes=ALL Default=YES\n\
+         PartitionName=DEFAULT MaxTime=60 Nodes=n1\nPartitionName=DEFAULT DefMemPerCPU=10 Priority=3\n\
+         PartitionName=b\nPartitionName=c.d MaxTime=INFINITE Default=yes",
+    ));
+    let seen: Vec<_> = config.partitions.iter().map(|p| (p.is_default, p.max_time, p.priority_tier)).collect();
+    let unlimited = TimeLimit::Unlimited;
+    assert_eq!(seen, [(false, unlimited, 1), (false, TimeLimit::Minutes(60), 3), (true, unlimited, 3)]);
+    assert_eq!(config.partitions[0].default_memory, Some(Memory::PerNode(Megabytes(100))));
+    assert_eq!(config.partitions[1].default_memory, Some(Memory::PerCpu(Megabytes(10))));
+    assert!(config.partitions.iter().all(|partition| partition.is_exclusive));
+}
+
+#[test]
+fn node_sets_and_features_are_resolved() {
+    let report = import_text(
+        "PartitionName=p Nodes=fat,feature{x},n9\nNodeSet=fat Feature=big Nodes=n1\n\
+         NodeName=n[1-2,9]\nNodeName=n[3-4] Feature=big Weight=5\nNodeName=n5 Features=x,default",
+    );
+    let settings = &report.json()["settings"];
+    assert_eq!(settings["partition"]["p"]["nodes"], "n[1,3-5,9]");
+    assert_eq!(settings["features"], serde_json::json!({"big": "n[3-4]", "x": "n5", "default": "n5"}));
+    assert_eq!(settings["node"]["n[3-4]"]["weight"], 5);
+}
+
+#[test]
+fn what_the_controller_would_refuse_is_left_out() {
+    let report = import_text(
+        "NodeName=n1 Features=a+b\nProlog=prolog.sh\nPartitionName=p Nodes=n1 MaxTime=5 DefaultTime=6 State=ON\n\
+         PartitionName=p Nodes=n1\nPartitionName=empty Nodes= Default=YES\nNodeName=n1\nMaxTime=4\nKilWait=3",
+    );
+    let mistakes = "1 Features,2 Prolog,3 DefaultTime,3 State,4 PartitionName,6 NodeName,7 MaxTime,8 KilWait";
+    assert_eq!(notes(&report, Kind::Mistake).join(","), mistakes);
+    assert_eq!(notes(&report, Kind::Unsupported), ["5 PartitionName"]);
+    assert!(report.toml().contains("belongs on a PartitionName line") && report.toml().contains("key is KillWait"));
+}
+
+#[test]
+fn a_missing_feature_matters_only_where_it_is_used() {
+    let report = import_text(
+        "PreemptType=preempt/none\nPreemptMode=REQUEUE\nPartitionName=p Nodes=ALL AllowGroups=all RootOnly=YES",
+    );
+    assert_eq!(notes(&report, Kind::Unsupported), ["2 PreemptMode", "3 RootOnly"]);
+    assert_eq!(notes(&report, Kind::Unneeded), ["1 PreemptType", "3 AllowGroups"]);
+}
+
+#[test]
+fn gpus_and_states_become_commands() {
+    let conf = "SlurmctldHost=head(10.0.0.1)\nSlurmctldHost=spare\nNodeName=c1\nNodeName=g1 Gres=gpu:a:1,gpu:b:2,mps:9\n\
+        NodeName=g2 Gres=gpu:3\nNodeName=g3 NodeHostname=x\nDownNodes=g[1-2] Reason=\"it's #4\"";
+    let gres = "NodeName=g2 Name=gpu Type=t4 File=/dev/nvidia[0,2-3]\nNodeName=g3 Name=gpu Count=8";
+    let report = import_files(&[("slurm.conf", conf), ("gres.conf", gres)]).unwrap();
+    let commands: Vec<_> = report.commands[2..].iter().map(|c| (c.nodes.as_deref(), c.command.as_str())).collect();
+    let expected = [
+        (Some("c1"), "drover agent --controller 10.0.0.1 --token TOKEN"),
+        (Some("g[1-2]"), "drover agent --controller 10.0.0.1 --token TOKEN --gpus 3"),
+        (Some("g3"), "drover agent --controller 10.0.0.1 --token TOKEN --name NODE --gpus 8"),
+        (None, r"scontrol update NodeName='g[1-2]' State=DOWN Reason='it'\''s #4'"),
+    ];
+    assert_eq!(commands, expected);
+    assert_eq!(report.json()["settings"]["node"], serde_json::json!({"g2": {"gpu_type": "t4"}}));
+}
+
+#[test]
+fn a_switch_does_not_change_a_feature_of_its_name() {
+    let topology = "SwitchName=s1 Nodes=n1\nSwitchName=ib Nodes=n2\nSwitchName=top Switches=s1,ib";
+    let report = import_files(&[("slurm.conf", "NodeName=n[1-2] Features=ib"), ("topology.conf", topology)]).unwrap();
+    assert_eq!(report.json()["settings"]["features"], serde_json::json!({"ib": "n[1-2]", "s1": "n1", "switch-ib": "n2"}));
+}
+
+#[test]
+fn includes_are_followed_from_the_folder_of_slurm_conf() {
+    let report = import_files(&[
+        ("slurm.conf", "ClusterName=Lab\ninclude %c.d/*.conf\nInclude /no/such/slurm/last.conf"),
+        ("lab.d/2.conf", "PartitionName=two Nodes=ALL"),
+        ("lab.d/1.conf", "INCLUDE one"),
+        ("lab.d/3.conf~", "PartitionName=backup Nodes=ALL"),
+        ("one", "PartitionName=one Nodes=ALL"),
+        ("last.conf", "PartitionName=last Nodes=ALL"),
+    ]);
+    let names: Vec<_> = config(&report.unwrap()).partitions.into_iter().map(|partition| partition.name).collect();
+    assert_eq!(names, ["one", "two", "last"]);
+}
+
+#[test]
+fn files_that_cannot_be_followed_are_refused() {
+    let cases = [
+        ("\nInclude other", "slurm.conf, line 2: other, line 1: slurm.conf includes itself"),
+        ("Include gone", "slurm.conf, line 1: cannot read"),
+        ("Include %c", "%c stands for the ClusterName"),
+        ("C\0l\0", "UTF-16"),
+        ("#!/bin/sh\necho hi", "has none of slurm.conf's settings"),
+    ];
+    for (text, message) in cases {
+        let error = import_files(&[("slurm.conf", text), ("other", "Include ./slurm.conf")]).err().unwrap();
+        assert!(format!("{error:#}").contains(message), "{error:#}");
+    }
+}
+
+#[test]
+fn secrets_are_never_printed() {
+    let report = import_text(
+        "AccountingStoragePass=hunter2\nJobCompPass=a hunter2=b\nJobCompLoc=http://u:hunter2@h\nStoragePass=hunter2\n\
+         JobCompPass hunter2\nhunter2\nPartitionName=p Nodes=ALL JobCompPass=hunter2",
+    );
+    assert_eq!(report.draft.notes.iter().map(|note| note.place.line).collect::<BTreeSet<_>>().len(), 7);
+    assert!(!format!("{}{:?}", report.json(), report.summary()).contains("hunter2"));
+}
+
+#[test]
+fn every_cluster_key_is_translated_or_has_one_reason() {
+    let empty = Config::default();
+    for key in Scope::Cluster.keys().skip(4) {
+        let report = import_text(&format!("{key}=7"));
+        assert_eq!(report.draft.notes.len() + usize::from(config(&report) != empty), 1, "{key}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_lines_give_a_configuration_that_is_accepted(
+        lines in prop::collection::vec(
+            "(NodeName|PartitionName|NodeSet|DownNodes|Licenses|Prolog|ClusterName)=(a|DEFAULT|n\\[1-3\\]|/é|\"|\u{7f}|)\
+             ( (Nodes|Default|MaxTime|DefaultTime|DefMemPerNode|DefMemPerCPU|Features|Gres|Weight|Reason)\
+             =(a|ALL|YES|0|5|60|9999999k|gpu:a:2|\u{1b}|\\\\|#|)){0,5}",
+            0..6,
+        ),
+    ) {
+        let outcome = import_files(&[("slurm.conf", &format!("KillWait=1\n{}", lines.join("\n")))]);
+        prop_assert!(outcome.is_ok(), "{:#}", outcome.err().unwrap());
+    }
+}
