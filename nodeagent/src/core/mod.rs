@@ -11,7 +11,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use drover_model::link::{Action, AttemptReport, Command, Inventory, Launch, Order, Ports, Progress, Report};
-use drover_model::{AttemptId, Port, PortState, Resources, Timestamp};
+use drover_model::{AttemptId, Port, PortState, Resources, Timestamp, Vitals};
 
 /// A message is lost only with its connection, so the repeat is a safeguard and can be rare.
 const INVENTORY_INTERVAL: Duration = Duration::from_secs(30);
@@ -43,6 +43,8 @@ pub enum Event {
         checked: Vec<AttemptId>,
     },
     UsesFabric(AttemptId),
+    /// They go out with the next inventory.
+    Vitals(Vitals),
     Tick,
 }
 
@@ -75,6 +77,7 @@ pub struct Core {
     machine: Machine,
     ports: Vec<Port>,
     ticks_without_ports: u32,
+    vitals: Option<Vitals>,
     attempts: BTreeMap<AttemptId, Tracked>,
     released: BTreeMap<AttemptId, Timestamp>,
     last_inventory: Timestamp,
@@ -90,6 +93,7 @@ impl Core {
             machine,
             ports,
             ticks_without_ports: 0,
+            vitals: None,
             attempts,
             released: BTreeMap::new(),
             last_inventory: now,
@@ -114,6 +118,7 @@ impl Core {
                 checked.into_iter().for_each(|attempt| self.finish_check(now, attempt));
             }
             Event::UsesFabric(attempt) => self.effects.push(Effect::Report(Report::UsesFabric(attempt))),
+            Event::Vitals(vitals) => self.vitals = Some(vitals),
             Event::Tick => self.tick(now),
         }
         std::mem::take(&mut self.effects)
@@ -202,7 +207,7 @@ impl Core {
         let Machine { boot_id, address, resources } = self.machine.clone();
         let attempts: Vec<AttemptId> = self.attempts.keys().copied().collect();
         let inventory =
-            Inventory { boot_id, address, resources, ports: self.ports.clone(), attempts: attempts.clone() };
+            Inventory { boot_id, address, resources, ports: self.ports.clone(), attempts: attempts.clone(), vitals: self.vitals.clone() };
         self.effects.push(Effect::Report(Report::Inventory(inventory)));
         attempts.into_iter().for_each(|attempt| self.report(now, attempt));
         self.last_inventory = now;

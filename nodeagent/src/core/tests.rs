@@ -13,8 +13,17 @@ fn core() -> Core {
 
 fn start(multi_node: bool) -> Event {
     let owner = User { uid: 1, gid: 1, name: "ada".into() };
-    let launch =
-        Launch { owner, time_left: TimeLeft { duration: None }, kill_wait: Duration::ZERO, multi_node, script: None };
+    let launch = Launch {
+        owner,
+        time_left: TimeLeft::default(),
+        kill_wait: Duration::ZERO,
+        multi_node,
+        script: None,
+        element: None,
+        warning: None,
+        hooks: Default::default(),
+        hook_variables: Vec::new(),
+    };
     Event::Order(Order { attempt: ATTEMPT, action: Action::Start(Box::new(launch)) })
 }
 

@@ -190,18 +190,14 @@ impl Shepherd {
                 Some(step) => step.cancel(),
                 // It was never launched here, and now never will be.
                 None if self.finished_steps.insert(id) => {
-                    self.progress.steps.push(StepResult {
-                        step: id,
-                        exit: Exit::SUCCESS,
-                        interrupted: true,
-                        at: now(),
-                    });
+                    self.progress.steps.push(StepResult::cut_short(id, Exit::SUCCESS, now()));
                 }
                 None => {}
             },
             Command::Signal(signal) => self.signal(signal),
             Command::SetTimeLeft(time_left) => self.deadline = deadline(time_left),
             Command::Acknowledge(stored) => self.progress.steps.retain(|result| !stored.steps.contains(&result.step)),
+            Command::Notify(_) => {}
             Command::Release => self.is_released = self.progress.stopped,
         }
     }

@@ -258,7 +258,7 @@ impl Step {
             Audience::Srun(streams) if streams.is_attached() => self.is_stopped && since.elapsed() >= LINGER,
             Audience::Srun(_) => !self.awaits_srun,
         };
-        is_delivered.then_some(StepResult { step: self.id, exit: self.exit, interrupted: self.interrupted, at })
+        is_delivered.then_some(StepResult { step: self.id, exit: self.exit, interrupted: self.interrupted, at, usage: Default::default() })
     }
 
     fn wind_up(&mut self, job_has_processes: bool) {
@@ -287,5 +287,5 @@ fn interpreter(script: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 fn subject<'a>(assignment: &'a Assignment, job_name: &'a str) -> Subject<'a> {
     let (job, user, node) = (assignment.attempt.job, &assignment.launch.owner.name, assignment.node.as_str());
-    Subject { job, job_name, user, step: StepId::Batch, node, node_index: 0, rank: 0 }
+    Subject { job, element: assignment.launch.element, job_name, user, step: StepId::Batch, node, node_index: 0, rank: 0 }
 }

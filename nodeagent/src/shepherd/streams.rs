@@ -160,7 +160,7 @@ impl Streams {
                         self.unacknowledged_bytes -= weight(&event.event);
                     }
                 }
-                ToTasks::Attach(_) => self.srun = None,
+                _ => self.srun = None,
             }
         }
         self.srun.take_if(|srun| srun.is_closed());
