@@ -122,16 +122,22 @@ pub fn controller(arguments: ControllerArguments) -> Outcome {
     if files.is_empty() && Path::new(SYSTEM_CONFIG).exists() {
         files.push(SYSTEM_CONFIG.into());
     }
-    let mut config = Config::default();
-    for file in &files {
-        config = config.with_file(&read_config_text(file)?).with_context(|| file.display().to_string())?;
-    }
-    config.database = database.as_deref().map(database_url).transpose().map_err(Failure::new)?.or(config.database);
-    config.listen = listen.unwrap_or(config.listen);
+    let database = database.as_deref().map(database_url).transpose().map_err(Failure::new)?;
+    let source = drover_controller::Source(std::sync::Arc::new(move || {
+        let mut config = Config::default();
+        for file in &files {
+            config = config.with_file(&read_config_text(file)?).with_context(|| file.display().to_string())?;
+        }
+        config.database = database.clone().or(config.database);
+        config.listen = listen.unwrap_or(config.listen);
+        Ok(config)
+    }));
+    // A mistake is reported before any directory is made.
+    source.load()?;
 
     let (state_dir, _claims) = home.move_in(Role::Controller)?;
     let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(drover_controller::run(config, &state_dir));
+    let outcome = runtime.block_on(drover_controller::run(source, &state_dir));
     // Winding down would close streams in a way that looks as if their commands had died.
     std::mem::forget(runtime);
     Ok(outcome.map(|()| 0)?)

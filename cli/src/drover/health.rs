@@ -112,6 +112,7 @@ fn owner(hold: &Hold) -> String {
         HoldOwner::Administrator(user) => user.name.clone(),
         HoldOwner::Check(Check::Ports) => "the port check".into(),
         HoldOwner::Check(Check::Silence) => "the silence check".into(),
+        HoldOwner::Check(Check::Hook) => "a failed prolog or epilog".into(),
         HoldOwner::Check(Check::Launch) => "the launch check".into(),
     }
 }

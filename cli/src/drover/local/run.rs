@@ -14,7 +14,7 @@ use super::{down, up};
 use crate::client::Client;
 use crate::failure::{Failure, Outcome};
 use crate::signals::Signals;
-use crate::slurm::{sbatch, summary};
+use crate::slurm::sbatch;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -51,7 +51,7 @@ async fn start_and_follow(layout: &Layout, submission: Submission) -> Outcome {
     let mut job = watch.next().await?;
     let (mut stdout, mut stderr) = (Tail::default(), Tail::default());
     loop {
-        if let Some([_, output, errors]) = summary::files(&job).filter(|_| job.attempt.is_some()) {
+        if let Some([_, output, errors]) = job.files().filter(|_| job.attempt.is_some()) {
             stdout.copy(&output, &job, io::stdout());
             if errors != output {
                 stderr.copy(&errors, &job, io::stderr());

@@ -120,10 +120,11 @@ fn read(
         stdout,
         append: options.append,
         umask: current_umask(),
+        logs_in: false,
     });
     let arguments = pack(script_arguments.iter().map(|argument| argument.as_encoded_bytes()));
     let payload = Payload { script: script.text, arguments, environment: options.exported(environment) };
     payload.check_limits()?;
     let key = drover_transport::daemon::unique_key()?;
-    Ok((Submission { key, spec, payload: Some(payload), hold: options.hold }, options))
+    Ok((Submission { key, spec, payload: Some(payload), hold: options.hold, array: None, dependency: None }, options))
 }

@@ -41,8 +41,9 @@ fn step_request(job: JobId, options: &JobOptions, spec: &JobSpec, request: Reque
         // As in Slurm, -c and --exclusive imply --exact.
         exact: options.step.exact || request.exclusive || request.cpus_per_task.is_some(),
         overlap: options.step.overlap,
-        distribution: options.step.distribution,
+        distribution: options.step.distribution.clone(),
         request,
+        ..StepRequest::default()
     })
 }
 
@@ -83,7 +84,7 @@ pub async fn alone(
     signals: &mut Signals,
 ) -> Result<(Grant, JobWatch), Failure> {
     let unable = |failure: Failure| failure.within("Unable to allocate resources");
-    let submission = Submission { key: unique_key()?, spec: spec.clone(), payload: None, hold: options.hold };
+    let submission = Submission { key: unique_key()?, spec: spec.clone(), hold: options.hold, ..Submission::default() };
     let submitted = signals.unless_ended(async { Ok(client.submit(submission).await?) }).await.map_err(unable)?;
     submitted.warning.iter().for_each(|warning| complain(format_args!("srun: warning: {warning}")));
     let job = submitted.job;
@@ -97,7 +98,7 @@ pub async fn alone(
         Ok(grant) => Ok((grant, watch)),
         Err(failure) => {
             // Leaving would cancel the job too, but not before srun has returned.
-            timeout(MOMENT, client.change_jobs(vec![JobChange { job, edit: Edit::Cancel }])).await.ok();
+            timeout(MOMENT, client.change_jobs(vec![JobChange { job, indices: None, edit: Edit::Cancel }])).await.ok();
             Err(unable(failure))
         }
     }

@@ -115,6 +115,7 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
         stdout: ends.output_route(options.output.as_deref()),
         stderr: ends.output_route(options.error.as_deref().or(options.output.as_deref())),
         append: ends.appends(),
+        ..Program::default()
     };
     let outcome = launch(&client, &ends, program, watch.clone(), signals).await;
     // The controller frees a step that never ran when its srun leaves, provided that it has seen that srun arrive.
@@ -163,7 +164,7 @@ impl Ends<'_> {
         let Grant { job, step, .. } = self.grant;
         let node = step.shares.get(node_index)?.node.as_str();
         let (job_name, user, node_index) = (&job.spec.name, &job.owner.name, node_index as u32);
-        let subject = Subject { job: job.id, job_name, user, step: step.id, node, node_index, rank };
+        let subject = Subject { job: job.id, element: job.element(), job_name, user, step: step.id, node, node_index, rank };
         Some(Path::new(&self.spec.work_dir).join(filename::expand(pattern, &subject)))
     }
 
@@ -202,7 +203,7 @@ async fn launch(client: &Client, ends: &Ends<'_>, program: Program, watch: JobWa
 
     // A job of srun's own has the time limit itself.
     let step_limit =
-        options.spec.time_limit.filter(|_| grant.step.id != grant.job.main_step()).and_then(|limit| limit.duration());
+        options.spec.time_limit.filter(|_| Some(grant.step.id) != grant.job.main_step()).and_then(|limit| limit.duration());
     if let Some(limit) = step_limit {
         let nodes = nodes.clone();
         tokio::spawn(async move {

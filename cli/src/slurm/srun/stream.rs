@@ -7,13 +7,10 @@ use std::time::Duration;
 
 use drover_model::tasks::{Attach, FromTasks, Input, NumberedEvent, TaskEvent, ToTasks};
 use drover_model::{AttemptId, Cause, NodeName, StepId};
-use drover_proto::v1::tasks_client::TasksClient;
-use drover_proto::{MAX_MESSAGE, Wire, v1};
-use drover_transport::{describe, dial, gateway, is_transient};
+use drover_transport::{describe, dial, is_transient};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Request, Status};
+use tonic::Status;
 
 use super::input::Pace;
 use crate::client::{CallError, Client, JobWatch};
@@ -145,19 +142,10 @@ impl NodeStream {
         controls: &mut Controls,
         broken_since: &mut Option<Instant>,
     ) -> Result<(), Status> {
-        let (sender, outgoing) = mpsc::unbounded_channel::<v1::ToTasks>();
-        let send = |message: ToTasks| drop(sender.send(message.into_wire()));
-        send(ToTasks::Attach(Box::new(self.attach.clone())));
-        let mut request = Request::new(UnboundedReceiverStream::new(outgoing));
-        gateway::address_to(request.metadata_mut(), &self.node, self.address);
-        let mut incoming = TasksClient::new(self.client.channel())
-            .max_decoding_message_size(MAX_MESSAGE)
-            .run(request)
-            .await?
-            .into_inner();
+        let mut call = self.client.call_node(&self.node, self.address, self.attach.clone()).await?;
         (position.has_attached, *broken_since) = (true, None);
-        position.untaken_input.iter().for_each(|input| send(ToTasks::Input(input.clone())));
-        position.is_stopping.then_some(ToTasks::Stop).into_iter().chain(position.unsent.drain(..)).for_each(send);
+        position.untaken_input.iter().for_each(|input| call.send(ToTasks::Input(input.clone())));
+        position.is_stopping.then_some(ToTasks::Stop).into_iter().chain(position.unsent.drain(..)).for_each(|message| call.send(message));
 
         // While the printer has no room for an event, signals must still get through.
         let mut waiting: Option<NumberedEvent> = None;
@@ -165,11 +153,12 @@ impl NodeStream {
             tokio::select! {
                 Some(message) = controls.recv() => {
                     position.keep(&message);
-                    send(message);
+                    call.send(message);
                 }
-                message = incoming.message(), if waiting.is_none() => match read(message?)? {
+                message = call.next(), if waiting.is_none() => match message? {
+                    FromTasks::Measured(_) => {}
                     FromTasks::Event(event) if event.number >= position.next_event => waiting = Some(event),
-                    FromTasks::Event(_) => send(ToTasks::Received(position.next_event)),
+                    FromTasks::Event(_) => call.send(ToTasks::Received(position.next_event)),
                     FromTasks::InputTaken(taken) => {
                         position.forget_input_before(taken);
                         self.pace.note(self.index, taken);
@@ -180,7 +169,7 @@ impl NodeStream {
                     let is_last = event == TaskEvent::Done;
                     room.send((self.index, News::Event(event)));
                     position.next_event = number.saturating_add(1);
-                    send(ToTasks::Received(position.next_event));
+                    call.send(ToTasks::Received(position.next_event));
                     if is_last {
                         break;
                     }
@@ -188,13 +177,9 @@ impl NodeStream {
             }
         }
         // The shepherd closes the stream once it has the acknowledgement.
-        timeout(MENTION_AFTER, async { while let Ok(Some(_)) = incoming.message().await {} }).await.ok();
+        timeout(MENTION_AFTER, async { while call.next().await.is_ok() {} }).await.ok();
         Ok(())
     }
-}
-
-fn read(message: Option<v1::FromTasks>) -> Result<FromTasks, Status> {
-    Ok(FromTasks::from_wire(message.ok_or_else(|| Status::unavailable("the node closed the stream"))?)?)
 }
 
 fn explain(status: &Status) -> String {
