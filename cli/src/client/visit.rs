@@ -1,10 +1,11 @@
 //! Calls to a job's nodes, which the gateway passes on.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use drover_model::api::{Grant, Visit};
 use drover_model::tasks::{Access, Attach, FromTasks, Measurement, Program, ToTasks};
-use drover_model::{JobId, NodeName, StepId};
+use drover_model::{JobId, NodeName, StepId, Usage};
 use drover_proto::v1::tasks_client::TasksClient;
 use drover_proto::{MAX_MESSAGE, Wire, v1};
 use drover_transport::{describe, gateway};
@@ -46,7 +47,11 @@ impl Client {
     }
 
     /// Holds one conversation with each node of a visit on which the step still runs, all at once.
-    pub fn on_each_node<T, F>(&self, grant: &Grant, converse: impl Fn(NodeCall) -> F + Clone + Send + 'static) -> JoinSet<Result<T, Failure>>
+    pub fn on_each_node<T, F>(
+        &self,
+        grant: &Grant,
+        converse: impl FnOnce(NodeName, NodeCall) -> F + Clone + Send + 'static,
+    ) -> JoinSet<Result<T, Failure>>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, Status>> + Send,
@@ -56,28 +61,26 @@ impl Client {
             let attach = Attach { credential: ticket.credential.clone(), program: Program::default() };
             let (client, converse, node, address) = (self.clone(), converse.clone(), share.node.clone(), ticket.address);
             async move {
-                let outcome = async { converse(client.in_time(client.call_node(&node, address, attach)).await?).await };
-                outcome.await.map_err(|status| Failure::new(describe(&status)).within(&node))
+                let failed = |status| Failure::new(describe(&status)).within(&node);
+                let call = client.in_time(client.call_node(&node, address, attach)).await.map_err(failed)?;
+                converse(node.clone(), call).await.map_err(failed)
             }
         });
         conversations.collect()
     }
 
-    /// What the tasks of a running step have used so far, and the process ids of those that still run.
-    pub async fn measure(&self, job: JobId, step: StepId) -> Result<Measurement, Failure> {
+    /// What the tasks of a running step have used so far, and by node the process ids of those that still run.
+    pub async fn measure(&self, job: JobId, step: StepId) -> Result<(Usage, BTreeMap<NodeName, Vec<u32>>), Failure> {
         let grant = self.visit(Visit { job, step: Some(step), access: Access::Measure }).await?;
         let client = self.clone();
-        let ask = move |mut call: NodeCall| {
-            let client = client.clone();
-            async move { client.in_time(call.next()).await }
-        };
-        let mut whole = Measurement { usage: grant.step.usage, pids: Vec::new() };
+        let ask = async move |node, mut call: NodeCall| Ok((node, client.in_time(call.next()).await?));
+        let (mut whole, mut by_node) = (grant.step.usage, BTreeMap::new());
         for answer in self.on_each_node(&grant, ask).join_all().await {
-            if let FromTasks::Measured(Measurement { usage, pids }) = answer? {
-                whole.usage = whole.usage.with(usage);
-                whole.pids.extend(pids);
+            if let (node, FromTasks::Measured(Measurement { usage, pids })) = answer? {
+                whole = whole.with(usage);
+                by_node.insert(node, pids);
             }
         }
-        Ok(whole)
+        Ok((whole, by_node))
     }
 }

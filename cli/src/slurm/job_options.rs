@@ -35,6 +35,7 @@ pub struct JobOptions {
 pub struct BatchOptions {
     pub wrap: Option<String>,
     pub parsable: bool,
+    pub ignore_pbs: bool,
     pub wait: bool,
 }
 

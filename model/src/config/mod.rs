@@ -1,6 +1,7 @@
 //! `drover.toml`: the one file that configures a cluster.
 
 mod amend;
+pub mod mistakes;
 mod partition;
 mod read;
 #[cfg(test)]

@@ -97,18 +97,18 @@ pub fn exit(Exit { signal, code }: Exit) -> Value {
     })
 }
 
-fn or_empty(value: Option<impl ToString>) -> String {
+pub fn or_empty(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 /// An object in which each of the `keys`, which blanks divide, has this value.
-fn all_of(keys: &str, value: impl Into<Value>) -> Value {
+pub fn all_of(keys: &str, value: impl Into<Value>) -> Value {
     let value = value.into();
     keys.split_whitespace().map(|key| (key, value.clone())).collect()
 }
 
 /// One object with the keys of all.
-fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
+pub fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
     let entries = |object| if let Value::Object(entries) = object { Some(entries) } else { None };
     Value::Object(objects.into_iter().filter_map(entries).flatten().collect())
 }

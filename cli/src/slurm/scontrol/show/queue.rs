@@ -68,7 +68,7 @@ async fn find_jobs(
     let mut jobs = job_list::load(console, JobFilter { ended_since, ..JobFilter::default() }).await?;
     if !sees_hidden(console) {
         let partitions = console.client.site().await.map_err(during("slurm_load_jobs error"))?.partitions;
-        let is_hidden = |name| partitions.iter().any(|partition| partition.is_hidden && partition.name == name);
+        let is_hidden = |name: &str| partitions.iter().any(|partition| partition.is_hidden && partition.name == name);
         jobs.retain(|job| !job.partition().split(',').all(is_hidden));
     }
     Ok(jobs)
