@@ -107,7 +107,12 @@ struct HealthTable {
 
 impl Config {
     /// These settings, changed and added to by the text of a file.
-    pub fn with_file(mut self, text: &str) -> Result<Config, ConfigError> {
+    pub fn with_file(self, text: &str) -> Result<Config, ConfigError> {
+        super::mistakes::check_free_tables(text)?;
+        self.read_file(text).map_err(|error| super::mistakes::explain(text, error))
+    }
+
+    pub(super) fn read_file(mut self, text: &str) -> Result<Config, ConfigError> {
         let source = Source(text.trim_start_matches('\u{feff}'));
         let file: File = toml::from_str(source.0)
             .map_err(|error| source.error(error.span().map_or(0, |span| span.start), explain(error.message())))?;
