@@ -102,7 +102,7 @@ impl JobRef {
     pub fn reaches(&self, id: JobId, array: Option<(JobId, &Indices)>) -> bool {
         match (&self.indices, array) {
             (None, _) => self.id == id || array.is_some_and(|(array, _)| array == self.id),
-            (Some(wanted), Some((array, indices))) => array == self.id && indices.common(wanted).is_some(),
+            (Some(wanted), Some((array, indices))) => array == self.id && indices.meets(wanted),
             (Some(_), None) => false,
         }
     }

@@ -6,9 +6,12 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{joined, whole_number};
-use crate::{JobRef, SpellingError, Timestamp};
+use crate::{Indices, JobRef, SpellingError, Timestamp};
 
 const MAX_TEXT: usize = 128 << 10;
+/// As in Slurm, each element that is named makes a term. Wider ranges stay one term, which names them all together.
+const MAX_UNFOLDED: u32 = 1000;
+const MAX_TERMS: usize = 65_536;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dependency {
@@ -115,7 +118,25 @@ fn terms(text: &str) -> Option<Vec<Term>> {
         (Condition::Singleton, _) => None,
         _ => Some(term(condition, Some(word.parse().ok()?))),
     };
-    jobs.split(':').map(read).collect()
+    split_outside_brackets(jobs, ':').map(read).collect()
+}
+
+fn split_outside_brackets(text: &str, separator: char) -> impl Iterator<Item = &str> {
+    let mut in_brackets = false;
+    text.split(move |c| {
+        in_brackets = c == '[' || (in_brackets && c != ']');
+        !in_brackets && c == separator
+    })
+}
+
+fn unfolded(term: Term) -> Vec<Term> {
+    match &term.job {
+        Some(JobRef { id, indices: Some(all) }) if all.count() <= MAX_UNFOLDED => {
+            let element = |index| Some(JobRef { id: *id, indices: Some(Indices::one(index)) });
+            all.iter().map(|index| Term { job: element(index), ..term.clone() }).collect()
+        }
+        _ => vec![term],
+    }
 }
 
 impl FromStr for Dependency {
@@ -125,10 +146,14 @@ impl FromStr for Dependency {
         let is_any = text.contains('?');
         let read = || {
             let mut all: Vec<Term> = Vec::new();
-            for part in text.split(if is_any { '?' } else { ',' }).map(str::trim) {
+            for part in split_outside_brackets(text, if is_any { '?' } else { ',' }).map(str::trim) {
                 // In `afterok:1,2` the second id goes with the kind before it.
                 let kind = all.last().filter(|last| last.job.is_some() && part.parse::<JobRef>().is_ok());
-                all.extend(terms(&kind.map_or_else(|| part.into(), |last| format!("{}:{part}", last.kind())))?);
+                let named = terms(&kind.map_or_else(|| part.into(), |last| format!("{}:{part}", last.kind())))?;
+                all.extend(named.into_iter().flat_map(unfolded).take(MAX_TERMS + 1));
+                if all.len() > MAX_TERMS {
+                    return None;
+                }
             }
             let mut seen = std::collections::HashSet::new();
             all.retain(|term| seen.insert(term.to_string()));
@@ -175,6 +200,8 @@ mod tests {
             ("afterok:1:2_3,singleton", "afterok:1,afterok:2_3,singleton"),
             ("AfterAny:1?after:2+5", "afterany:1?after:2+5"),
             ("7", "afterany:7"),
+            ("afterok:1_[2,4-6:2],8", "afterok:1_2,afterok:1_4,afterok:1_6,afterok:8"),
+            ("afterok:1_[0-9999]", "afterok:1_[0-9999]"),
             ("afterok:1,2", "afterok:1,afterok:2"),
         ];
         for (text, shown) in cases {

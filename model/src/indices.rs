@@ -91,12 +91,38 @@ impl Indices {
         steps.all(|other| other == step).then_some(step)
     }
 
+    pub fn meets(&self, other: &Indices) -> bool {
+        self.first() <= other.last() && other.first() <= self.last() && self.shared_with(other).next().is_some()
+    }
+
     pub fn common(&self, other: &Indices) -> Option<Indices> {
+        match (self.lies_within(other), other.lies_within(self)) {
+            (true, _) => Some(self.clone()),
+            (_, true) => Some(other.clone()),
+            _ => Indices::collect(self.shared_with(other)),
+        }
+    }
+
+    fn shared_with<'a>(&'a self, other: &'a Indices) -> impl Iterator<Item = u32> {
         let (fewer, more) = if self.count() <= other.count() { (self, other) } else { (other, self) };
-        Indices::collect(fewer.iter().filter(|index| more.contains(*index)))
+        fewer.iter().filter(|index| more.contains(*index))
+    }
+
+    /// Only where that is plain from the runs. Commands mostly name all that is left of an array, or what was left.
+    fn lies_within(&self, other: &Indices) -> bool {
+        self.0.iter().all(|run| {
+            let around = other.0.get(other.0.partition_point(|around| around.last < run.last));
+            around.is_some_and(|around| {
+                run.first.checked_sub(around.first).is_some_and(|offset| offset.is_multiple_of(around.step))
+                    && (run.first == run.last || run.step.is_multiple_of(around.step))
+            })
+        })
     }
 
     pub fn without(&self, other: &Indices) -> Option<Indices> {
+        if self.lies_within(other) {
+            return None;
+        }
         // Only the runs that `other` reaches into are walked, and taking a run's first index walks nothing.
         let trim = |run: &Run| match *run {
             run if run.last < other.first() || other.last() < run.first => vec![run],
@@ -217,6 +243,7 @@ mod tests {
             let set = |indices: Option<&Indices>| indices.into_iter().flat_map(Indices::iter).collect::<BTreeSet<_>>();
             prop_assert_eq!(set(a.common(&b).as_ref()), &set(Some(&a)) & &set(Some(&b)));
             prop_assert_eq!(set(a.without(&b).as_ref()), &set(Some(&a)) - &set(Some(&b)));
+            prop_assert_eq!(a.meets(&b), a.common(&b).is_some());
             prop_assert_eq!(a.count() as usize, set(Some(&a)).len());
             prop_assert_eq!(a.to_string().parse(), Ok(a.clone()));
             prop_assert_eq!(String::from(a.clone()).parse(), Ok(a));

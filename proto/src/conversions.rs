@@ -151,7 +151,7 @@ enums! {
 structs! {
     Submission { key, spec, payload, hold, array, dependency }
     Submitted { job, warning }
-    JobFilter { users, names, partitions, accounts, states, nodes, ended_since, submitted_until, jobs }
+    JobFilter { users, names, partitions, accounts, states, nodes, ended_since, submitted_until, jobs, without_steps }
     HistoryQuery { filter, with_steps, with_earlier_attempts }
     JobRecord { job, steps }
     Charge { attempt, step }
@@ -275,6 +275,13 @@ mod tests {
     #[test]
     fn a_message_reads_back() {
         assert_eq!(Submission::from_bytes(&submission().into_bytes()), Ok(submission()));
+    }
+
+    #[test]
+    fn pages_keep_every_item_and_stay_small() {
+        let items = || (0..100).map(|number| v1::Token { text: number.to_string().repeat(50_000) });
+        assert!(crate::pages(items()).all(|page| page.len() <= 3));
+        assert!(crate::pages(items()).flatten().eq(items()));
     }
 
     #[test]

@@ -16,6 +16,22 @@ pub mod v1 {
 /// Room for the largest script, arguments and environment together.
 pub const MAX_MESSAGE: usize = 16 << 20;
 
+/// Divides a list so that each part fits into a message, however large its items are.
+pub fn pages<M: prost::Message>(items: impl IntoIterator<Item = M>) -> impl Iterator<Item = Vec<M>> {
+    const PAGE_BYTES: usize = 128 << 10;
+    let mut items = items.into_iter();
+    std::iter::from_fn(move || {
+        let (mut page, mut bytes) = (Vec::new(), 0);
+        while bytes < PAGE_BYTES
+            && let Some(item) = items.next()
+        {
+            bytes += item.encoded_len().max(1);
+            page.push(item);
+        }
+        (!page.is_empty()).then_some(page)
+    })
+}
+
 pub fn refused(refusal: Refusal) -> Status {
     let code = match refusal {
         Refusal::UnknownJob => Code::NotFound,

@@ -72,6 +72,7 @@ pub struct JobFilter {
     pub jobs: Vec<JobRef>,
     /// Names or uids.
     pub users: Vec<String>,
+    /// In any case.
     pub names: Vec<String>,
     pub partitions: Vec<String>,
     pub accounts: Vec<String>,
@@ -80,6 +81,8 @@ pub struct JobFilter {
     /// Jobs that ended before this are left out. `None` leaves out all ended jobs.
     pub ended_since: Option<Timestamp>,
     pub submitted_until: Option<Timestamp>,
+    /// The jobs come without their running steps, which list every task.
+    pub without_steps: bool,
 }
 
 impl JobFilter {
@@ -95,7 +98,7 @@ impl JobFilter {
         }
         let state = job.state();
         allows(&self.users, |user| *user == job.owner.name || user.parse() == Ok(job.owner.uid))
-            && allows(&self.names, |name| *name == job.spec.name)
+            && allows(&self.names, |name| name.eq_ignore_ascii_case(&job.spec.name))
             && allows(&self.partitions, |name| job.partition().split(',').any(|its| its == name))
             && allows(&self.accounts, |name| Some(name) == job.spec.account.as_ref())
             && allows(&self.states, |wanted| *wanted == state)

@@ -58,7 +58,8 @@ impl Job {
         let current = self.time_limit();
         let minutes = match (key, value.strip_prefix(['+', '-']).filter(|_| value != "-1"), current) {
             ("EndTime", ..) => {
-                let started = self.started().ok_or(Refusal::invalid("Job is pending execution"))?;
+                let attempt = self.attempt.as_ref().ok_or(Refusal::invalid("Job is pending execution"))?;
+                let started = attempt.started + attempt.suspended_for;
                 instant(value, now)?.since(started).as_secs().div_ceil(60).try_into().ok()
             }
             (_, None, _) => return Ok(value.parse()?),
@@ -89,7 +90,11 @@ impl JobSpec {
             }
             "Extra" => self.extra = text("extra text", value)?,
             "WCKey" => self.wckey = text("wckey", value)?,
-            "Requeue" => self.no_requeue = !yes_or_no(value)?,
+            "Requeue" => {
+                // The submit filter's word must also beat the site's default, which is applied after it.
+                self.asks_for_requeue = yes_or_no(value)?;
+                self.no_requeue = !self.asks_for_requeue;
+            }
             "MailType" => self.mail.add_events(&format!("NONE,{value}"))?,
             "MailUser" => self.mail.user = text("mail address", value)?,
             "Nice" => self.nice = given.unwrap_or("100").parse().map_err(|_| SpellingError::new(value, "a number"))?,

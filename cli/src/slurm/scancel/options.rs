@@ -106,7 +106,9 @@ impl Filter {
 
     pub fn admits(&self, job: &Job) -> bool {
         let allows = |wanted: &Option<String>, its: &Option<String>| wanted.is_none() || wanted == its;
+        // Listings match a name in any case, but only the very name is cancelled.
         self.common.admits(job)
+            && (self.common.names.is_empty() || self.common.names.contains(&job.spec.name))
             && self.qos.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(summary::qos(job)))
             && allows(&self.reservation, &job.spec.reservation)
             && allows(&self.wckey, &job.spec.wckey)

@@ -92,8 +92,11 @@ fn job_format(options: &Options) -> Format {
 
 async fn look<R>(client: &Client, options: &Options, layout: &Layout<'_, R>) -> Result<(Vec<Job>, Rc<Scene>), Failure> {
     let (own, selection) = (&options.own, &options.own.selection);
-    let mut jobs =
-        if own.lists_steps { selection.jobs_with_steps(client).await? } else { selection.jobs(client).await? };
+    let mut jobs = if own.lists_steps {
+        selection.jobs_with_steps(client).await?
+    } else {
+        selection.jobs(client, !options.json).await?
+    };
     let hides = options.hides_partitions() && !selection.reaches_hidden_partitions();
     let shows_cluster = layout.columns.iter().any(|column| column.field.title == "CLUSTER");
     let needs_site = options.json || (!jobs.is_empty() && (hides || shows_cluster || own.by_partition));

@@ -66,9 +66,9 @@ impl Selection {
         self.jobs.is_some() || self.steps.is_some() || self.partitions.is_some()
     }
 
-    pub async fn jobs(&self, client: &Client) -> Result<Vec<Job>, Failure> {
+    pub async fn jobs(&self, client: &Client, without_steps: bool) -> Result<Vec<Job>, Failure> {
         let Some(filter) = self.job_filter() else { return Ok(Vec::new()) };
-        let mut jobs = client.jobs(filter).await?;
+        let mut jobs = client.jobs(JobFilter { without_steps, ..filter }).await?;
         // As in Slurm, an unknown id is an error only where it is the only one.
         if let ([], Some([only])) = (jobs.as_slice(), self.jobs.as_deref())
             && !exists(client, only.clone()).await?
