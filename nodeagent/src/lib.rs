@@ -114,6 +114,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
     let adopted = spool.attempts()?;
     adopted.iter().for_each(|attempt| flock.tend(*attempt, None));
+    hardware::watch_vitals(events.clone());
     let sysfs = Sysfs::under(&options.sysfs);
     let core = Core::new(now(), machine, health::read_ports(&sysfs)?, &adopted);
     let mut agent = Agent { core, flock, checks: health::watch(sysfs, events.clone())?, link: None };

@@ -2,7 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::os::fd::RawFd;
 
+use drover_model::Exit;
 use nix::libc;
 use nix::unistd::Pid;
 
@@ -19,11 +21,21 @@ fn all() -> Vec<Process> {
     pids.filter_map(|pid| parse_stat(Pid::from_raw(pid), &fs::read(format!("/proc/{pid}/stat")).ok()?)).collect()
 }
 
-/// A process chooses its own name, which may hold anything, so the fields are counted from the last parenthesis.
-fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
+/// The numbers in `/proc/PID/stat`, by the positions that proc(5) gives them.
+pub fn stat_field<T: std::str::FromStr>(stat: &[u8], position: usize) -> Option<T> {
+    // A process chooses its own name, which may hold anything, so the fields are counted from the last parenthesis.
     let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-    let field = |index| after_name.split_whitespace().nth(index)?.parse().ok().map(Pid::from_raw);
-    Some(Process { pid, parent: field(1)?, session: field(3)? })
+    after_name.split_whitespace().nth(position - 3)?.parse().ok()
+}
+
+fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
+    let field = |position| stat_field(stat, position).map(Pid::from_raw);
+    Some(Process { pid, parent: field(4)?, session: field(6)? })
+}
+
+/// The number after `name` in a file such as `/proc/meminfo`.
+pub fn named_number(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
 }
 
 /// Everything below `root`, each process before its children.
@@ -41,6 +53,10 @@ pub fn descendants(root: Pid) -> Vec<Process> {
 
 /// Those of this process's descendants that are in one of `sessions`, or below a process that is.
 pub fn in_sessions(sessions: &[Pid]) -> Vec<Pid> {
+    members_of(sessions, &descendants(Pid::this()))
+}
+
+pub fn members_of(sessions: &[Pid], descendants: &[Process]) -> Vec<Pid> {
     let mut members: HashSet<Pid> = HashSet::new();
     let mut belongs = |process: &Process| {
         // A leader that was only just forked has yet to start its session.
@@ -48,7 +64,14 @@ pub fn in_sessions(sessions: &[Pid]) -> Vec<Pid> {
             [process.session, process.pid].iter().any(|id| sessions.contains(id)) || members.contains(&process.parent);
         is_member && members.insert(process.pid)
     };
-    descendants(Pid::this()).into_iter().filter(|process| belongs(process)).map(|process| process.pid).collect()
+    descendants.iter().filter(|process| belongs(process)).map(|process| process.pid).collect()
+}
+
+/// This process's descendants, apart from those that `in_sessions` finds.
+pub fn outside_sessions(sessions: &[Pid]) -> Vec<Pid> {
+    let all = descendants(Pid::this());
+    let spared = members_of(sessions, &all);
+    all.into_iter().map(|process| process.pid).filter(|pid| !spared.contains(pid)).collect()
 }
 
 /// The other processes whose environment has, for each of `marks`, an entry that starts so. Entries end in a NUL.
@@ -75,8 +98,8 @@ pub fn signal(pids: impl IntoIterator<Item = Pid>, number: libc::c_int) {
     }
 }
 
-/// Sends SIGTERM to all that `find` finds. They are stopped first, so that none slips out by forking meanwhile.
-pub fn terminate(find: impl Fn() -> Vec<Pid>) {
+/// Stops all that `find` finds, also what they fork meanwhile.
+pub fn freeze(find: impl Fn() -> Vec<Pid>) -> HashSet<Pid> {
     const ROUNDS: usize = 10;
     let mut stopped: HashSet<Pid> = HashSet::new();
     for _ in 0..ROUNDS {
@@ -86,24 +109,47 @@ pub fn terminate(find: impl Fn() -> Vec<Pid>) {
         }
         signal(new, libc::SIGSTOP);
     }
+    stopped
+}
+
+/// Sends SIGTERM to all that `find` finds. They are stopped first, so that none slips out by forking meanwhile.
+pub fn terminate(find: impl Fn() -> Vec<Pid>) {
+    let stopped = freeze(find);
     signal(stopped.iter().copied(), libc::SIGTERM);
     signal(stopped, libc::SIGCONT);
 }
 
+/// A child that has ended.
+pub struct Reaped {
+    pub pid: Pid,
+    pub exit: Exit,
+    /// Its own, and that of the children which it waited for.
+    pub usage: libc::rusage,
+}
+
 /// Collects the children that have ended, and says whether any is left.
 #[allow(unsafe_code)]
-pub fn reap(mut ended: impl FnMut(Pid, drover_model::Exit)) -> bool {
+pub fn reap(mut ended: impl FnMut(Reaped)) -> bool {
     loop {
-        let mut status = 0;
-        // SAFETY: `status` outlives the call. nix's wrapper would lose a child that died of a real-time signal.
-        match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
+        // SAFETY: the structure holds only integers.
+        let (mut status, mut usage) = (0, unsafe { std::mem::zeroed() });
+        // SAFETY: both outlive the call. nix's wrapper would lose a child that died of a real-time signal.
+        let (pid, exit) = match unsafe { libc::wait4(-1, &mut status, libc::WNOHANG, &mut usage) } {
             0 => return true,
             ..0 => return false,
-            pid if libc::WIFSIGNALED(status) => {
-                ended(Pid::from_raw(pid), drover_model::Exit::signal(libc::WTERMSIG(status) as u8))
-            }
-            pid => ended(Pid::from_raw(pid), drover_model::Exit::code(libc::WEXITSTATUS(status) as u8)),
-        }
+            pid if libc::WIFSIGNALED(status) => (pid, Exit::signal(libc::WTERMSIG(status) as u8)),
+            pid => (pid, Exit::code(libc::WEXITSTATUS(status) as u8)),
+        };
+        ended(Reaped { pid: Pid::from_raw(pid), exit, usage });
+    }
+}
+
+/// For a forked process that goes on without an exec, and would otherwise keep other tasks' pipes open.
+pub fn close_descriptors_except(kept: &[RawFd]) {
+    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2 && !kept.contains(descriptor)) {
+        nix::unistd::close(descriptor).ok();
     }
 }
 

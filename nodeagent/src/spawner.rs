@@ -36,7 +36,7 @@ pub fn run(state_dir: &Path) -> anyhow::Result<()> {
     loop {
         let mut orphans_possible = false;
         let has_children =
-            processes::reap(|pid, exit| orphans_possible |= !shepherds.remove(&pid) || exit.shell_status() != 0);
+            processes::reap(|child| orphans_possible |= !shepherds.remove(&child.pid) || child.exit.shell_status() != 0);
         if orphans_possible {
             kill_orphans(&shepherds);
         }

@@ -14,7 +14,7 @@ use drover_model::link::{Action, AttemptReport, Command, Inventory, Launch, Orde
 use drover_model::{AttemptId, Port, PortState, Resources, Timestamp, Vitals};
 
 /// A message is lost only with its connection, so the repeat is a safeguard and can be rare.
-const INVENTORY_INTERVAL: Duration = Duration::from_secs(30);
+pub(crate) const INVENTORY_INTERVAL: Duration = Duration::from_secs(30);
 /// A driver that hangs must not keep a job COMPLETING.
 const CHECK_DEADLINE: Duration = Duration::from_secs(5);
 /// Ticks are a second apart. Counting them keeps a pause of the whole machine from looking like a hang.

@@ -1,6 +1,7 @@
 //! A connection from the agent that never blocks the shepherd.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 
 use drover_proto::{Message, frame};
@@ -23,6 +24,15 @@ impl Connection {
     /// Messages that came before the close can still be taken.
     pub fn is_closed(&self) -> bool {
         self.is_closed
+    }
+
+    /// Bytes that the other end has yet to take.
+    pub fn backlog(&self) -> usize {
+        self.outgoing.len()
+    }
+
+    pub fn descriptor(&self) -> RawFd {
+        self.stream.as_raw_fd()
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {

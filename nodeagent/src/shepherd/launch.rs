@@ -3,51 +3,80 @@
 //! Every path that the user named is touched only after the fork and as that user. So a link cannot lead anywhere that
 //! they could not go themselves, and a file system that hangs holds up only that process.
 
-use std::collections::BTreeMap;
-use std::convert::Infallible;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::rc::Rc;
 
+use drover_hooks::Environment;
 use drover_model::tasks::Assignment;
 use drover_model::text::printable;
-use drover_model::variables::{self, Variable, unpack};
+use drover_model::variables::Variable;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, Gid, Pid, Uid};
 
+use super::hooks::TaskHooks;
+use super::{environment, terminal};
 use crate::processes;
-
-const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// One of a process's three standard streams.
 pub enum Stdio {
     Null,
     Pipe(OwnedFd),
+    /// It becomes the controlling terminal.
+    Terminal(OwnedFd),
     File(PathBuf),
+}
+
+impl Stdio {
+    fn descriptor(&self) -> Option<&OwnedFd> {
+        match self {
+            Stdio::Pipe(descriptor) | Stdio::Terminal(descriptor) => Some(descriptor),
+            Stdio::Null | Stdio::File(_) => None,
+        }
+    }
+}
+
+/// What a task has in common with its prologs and epilogs.
+#[derive(Clone)]
+pub struct Setting {
+    pub environment: Rc<[u8]>,
+    pub variables: Vec<Variable>,
+    pub work_dir: PathBuf,
+    pub umask: u32,
+    /// Start from the environment of a login.
+    pub logs_in: bool,
+    pub hooks: TaskHooks,
 }
 
 pub struct Recipe<'a> {
     /// The first names the program.
     pub arguments: Vec<&'a [u8]>,
-    pub environment: &'a [u8],
-    pub variables: Vec<&'a Variable>,
-    pub work_dir: &'a Path,
-    pub umask: u32,
     /// Input, output and errors.
     pub stdio: [Stdio; 3],
     pub append: bool,
 }
 
-/// The user, and the node's part of a job's environment.
-#[derive(Clone)]
-pub struct Launcher {
-    pub assignment: Assignment,
+/// Why a process did not do what it was forked for, and the status that it exits with.
+pub struct Complaint {
+    pub text: String,
+    pub status: u8,
+}
+
+/// As in Slurm, the exit code is the error's number.
+pub fn failed_to<E: Into<io::Error>>(deed: impl Into<String>) -> impl FnOnce(E) -> Complaint {
+    |error| {
+        let error = error.into();
+        let reason = error.raw_os_error().map_or_else(|| error.to_string(), |code| nix::Error::from_raw(code).desc().into());
+        let deed: String = deed.into().chars().take(500).collect();
+        Complaint { text: format!("cannot {deed}: {reason}"), status: error.raw_os_error().map_or(1, |code| code as u8) }
+    }
 }
 
 pub struct Launched {
@@ -56,55 +85,77 @@ pub struct Launched {
 }
 
 impl Launched {
-    /// Why the process, which has ended, never became its program.
-    pub fn failure(mut self) -> Option<String> {
+    /// Does `work` in a process that leads a new session, and has of the shepherd's descriptors only those `kept`.
+    pub fn fork(kept: &[RawFd], work: impl FnOnce() -> Result<(), Complaint>) -> io::Result<Launched> {
+        let (complaint, mut complain) = io::pipe()?;
+        set_nonblocking(&complaint)?;
+        let pid = processes::fork(|| {
+            processes::close_descriptors_except(&[kept, &[complain.as_raw_fd()]].concat());
+            let prepared = unistd::setsid().and_then(|_| processes::restore_default_signals());
+            let Err(Complaint { text, status }) = prepared.map_err(failed_to("start a session")).and_then(|()| work())
+            else {
+                return 0;
+            };
+            // The cut keeps it within a pipe's buffer and, once escaped, within a report's limit.
+            complain.write_all(text.chars().take(700).collect::<String>().as_bytes()).ok();
+            status
+        })?;
+        Ok(Launched { pid, complaint })
+    }
+
+    /// The complaint of the process, which has ended.
+    pub fn failure(&self) -> Option<String> {
         let mut complaint = Vec::new();
-        self.complaint.read_to_end(&mut complaint).ok();
+        (&self.complaint).read_to_end(&mut complaint).ok();
         (!complaint.is_empty()).then(|| printable(&String::from_utf8_lossy(&complaint)).into_owned())
     }
-}
-
-struct Failure {
-    deed: String,
-    error: io::Error,
-}
-
-fn failed_to<E: Into<io::Error>>(deed: impl Into<String>) -> impl FnOnce(E) -> Failure {
-    |error| Failure { deed: deed.into(), error: error.into() }
 }
 
 pub fn set_nonblocking(pipe: &impl std::os::fd::AsFd) -> io::Result<()> {
     Ok(fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map(drop)?)
 }
 
+/// Starts processes as the job's user.
+#[derive(Clone)]
+pub struct Launcher {
+    pub assignment: Rc<Assignment>,
+}
+
 impl Launcher {
-    pub fn launch(&self, recipe: Recipe) -> io::Result<Launched> {
-        let (complaint, mut complain) = io::pipe()?;
-        set_nonblocking(&complaint)?;
-        let pid = processes::fork(|| {
-            let Err(Failure { deed, error }) = self.become_program(recipe);
-            let reason =
-                error.raw_os_error().map_or_else(|| error.to_string(), |code| nix::Error::from_raw(code).desc().into());
-            // The cut keeps it within a pipe's buffer and, once escaped, within a report's limit.
-            let deed: String = deed.chars().take(600).collect();
-            write!(complain, "cannot {deed}: {reason}").ok();
-            // As in Slurm, the exit code is the error's number.
-            error.raw_os_error().map_or(1, |code| code as u8)
-        })?;
-        Ok(Launched { pid, complaint })
+    pub fn launch(&self, setting: &Setting, recipe: Recipe) -> io::Result<Launched> {
+        let kept: Vec<RawFd> = recipe.stdio.iter().filter_map(Stdio::descriptor).map(AsRawFd::as_raw_fd).collect();
+        Launched::fork(&kept, || {
+            let mut environment = self.move_in(setting, recipe.stdio, recipe.append)?;
+            let prologs = setting.hooks.run_prologs(&mut environment).map_err(Complaint::from);
+            prologs.map_err(|failed| Complaint { text: format!("TaskProlog failed: {}", failed.text), ..failed })?;
+            environment::apply_limits(&mut environment);
+            Err(execute(&recipe.arguments, &environment))
+        })
+    }
+
+    pub fn launch_epilogs(&self, setting: &Setting) -> io::Result<Launched> {
+        Launched::fork(&[], || {
+            let environment = self.move_in(setting, [Stdio::Null, Stdio::Null, Stdio::Null], false)?;
+            Ok(setting.hooks.run_epilogs(&environment)?)
+        })
     }
 
     /// Adds a line to one of the user's files, without waiting for that.
     pub fn append_line(&self, file: &Path, line: &str) {
         let append = || {
-            self.become_user().ok()?;
+            self.become_user(&[]).ok()?;
             create_output_file(file, true).ok()?.write_all(format!("{line}\n").as_bytes()).ok()
         };
         processes::fork(|| append().map_or(1, |()| 0)).ok();
     }
 
-    fn become_user(&self) -> nix::Result<()> {
-        let Assignment { account, launch, .. } = &self.assignment;
+    pub fn become_user(&self, stdio: &[Stdio]) -> Result<(), Complaint> {
+        self.hand_over_streams(stdio).map_err(failed_to("prepare the standard streams"))?;
+        self.change_ids().map_err(failed_to(format!("become user {}", self.assignment.launch.owner.name)))
+    }
+
+    fn change_ids(&self) -> nix::Result<()> {
+        let Assignment { account, launch, .. } = &*self.assignment;
         if unistd::geteuid().is_root() {
             let groups: Vec<Gid> = account.groups.iter().map(|gid| Gid::from_raw(*gid)).collect();
             // In a user namespace that forbids changing groups, root can still run root's own jobs.
@@ -121,28 +172,23 @@ impl Launcher {
     fn hand_over_streams(&self, stdio: &[Stdio]) -> io::Result<()> {
         let null = File::options().read(true).write(true).open("/dev/null")?;
         unistd::dup2_stdin(&null).and(unistd::dup2_stdout(&null)).and(unistd::dup2_stderr(&null))?;
-        stdio.iter().try_for_each(|stream| match stream {
-            Stdio::Pipe(pipe) => std::os::unix::fs::fchown(pipe, Some(self.assignment.launch.owner.uid), None),
-            _ => Ok(()),
-        })
+        let owner = Some(self.assignment.launch.owner.uid);
+        stdio.iter().filter_map(Stdio::descriptor).try_for_each(|pipe| std::os::unix::fs::fchown(pipe, owner, None))
     }
 
-    fn become_program(&self, recipe: Recipe) -> Result<Infallible, Failure> {
-        unistd::setsid().map_err(failed_to("start a session"))?;
-        processes::restore_default_signals().map_err(failed_to("reset signals"))?;
-        self.hand_over_streams(&recipe.stdio).map_err(failed_to("prepare the standard streams"))?;
-        self.become_user().map_err(failed_to(format!("become user {}", self.assignment.launch.owner.name)))?;
-        umask(Mode::from_bits_truncate(recipe.umask));
-
-        let mut environment = self.environment(&recipe);
-        let [stdin, stdout, stderr] = recipe.stdio;
-        unistd::dup2_stdout(open_output(stdout, recipe.append)?).map_err(failed_to("redirect output"))?;
-        unistd::dup2_stderr(open_output(stderr, recipe.append)?).map_err(failed_to("redirect errors"))?;
+    /// Takes on the user, the streams and the directory, and gives the environment.
+    fn move_in(&self, setting: &Setting, stdio: [Stdio; 3], append: bool) -> Result<Environment, Complaint> {
+        self.become_user(&stdio)?;
+        umask(Mode::from_bits_truncate(setting.umask));
+        let [stdin, stdout, stderr] = stdio;
+        unistd::dup2_stdout(open_output(stdout, append)?).map_err(failed_to("redirect output"))?;
+        unistd::dup2_stderr(open_output(stderr, append)?).map_err(failed_to("redirect errors"))?;
         unistd::dup2_stdin(open_input(stdin)?).map_err(failed_to("redirect input"))?;
 
         // Nodes need not share a file system, so a missing directory is worth a warning and no more.
-        let work_dir = std::env::set_current_dir(recipe.work_dir).map(|()| recipe.work_dir).or_else(|error| {
-            let (node, dir) = (&self.assignment.node, recipe.work_dir.display());
+        let wanted = setting.work_dir.as_path();
+        let work_dir = std::env::set_current_dir(wanted).map(|()| wanted).or_else(|error| {
+            let (node, dir) = (&self.assignment.node, wanted.display());
             writeln!(
                 io::stderr(),
                 "slurmstepd: error: {node}: couldn't chdir to `{dir}': {error}: going to /tmp instead"
@@ -150,63 +196,37 @@ impl Launcher {
             .ok();
             std::env::set_current_dir("/tmp").map(|()| Path::new("/tmp")).map_err(failed_to("change to /tmp"))
         })?;
+        let mut environment = environment::compose(&self.assignment, setting);
         environment.insert("PWD".into(), work_dir.into());
-
-        let mut arguments = recipe.arguments.into_iter().map(OsStr::from_bytes);
-        let program = Path::new(arguments.next().unwrap_or_default());
-        let exec = |program: &Path| Command::new(program).args(arguments.clone()).env_clear().envs(&environment).exec();
-        let error = match exec(program) {
-            error if error.kind() == io::ErrorKind::NotFound && program.is_file() => {
-                exec(&Path::new(".").join(program))
-            }
-            error => error,
-        };
-        Err(failed_to(format!("execute {}", program.display()))(error))
-    }
-
-    fn environment(&self, recipe: &Recipe) -> BTreeMap<OsString, OsString> {
-        let Assignment { attempt, account, launch, gateway, commands, .. } = &self.assignment;
-        let (name, home) = (launch.owner.name.as_str(), account.home.as_str());
-        let defaults =
-            [("USER", name), ("LOGNAME", name), ("HOME", home), ("SHELL", &account.shell), ("TMPDIR", "/tmp")];
-        let mut environment: BTreeMap<OsString, OsString> =
-            defaults.map(|(name, value)| (name.into(), value.into())).into();
-        for entry in unpack(recipe.environment) {
-            if let Some(equals @ 1..) = entry.iter().position(|byte| *byte == b'=') {
-                environment
-                    .insert(OsStr::from_bytes(&entry[..equals]).into(), OsStr::from_bytes(&entry[equals + 1..]).into());
-            }
-        }
-        for Variable { name, value } in &recipe.variables {
-            match value {
-                Some(value) => environment.insert(name.into(), value.into()),
-                None => environment.remove(OsStr::new(name)),
-            };
-        }
-        environment.insert("SLURM_TASK_PID".into(), std::process::id().to_string().into());
-        environment.insert(variables::GATEWAY.into(), gateway.into());
-        environment.insert(variables::ATTEMPT.into(), attempt.to_string().into());
-        // A script finds `srun` even on a node that has nothing but the one binary.
-        let path = environment.entry("PATH".into()).or_insert_with(|| format!("{commands}:{DEFAULT_PATH}").into());
-        if !std::env::split_paths(path).any(|dir| dir.join("srun").exists()) {
-            path.push(format!(":{commands}"));
-        }
-        environment
+        Ok(environment)
     }
 }
 
-fn open_input(stdio: Stdio) -> Result<OwnedFd, Failure> {
+/// Returns only if it fails. A program that is not on the PATH is looked for in the working directory.
+fn execute(arguments: &[&[u8]], environment: &Environment) -> Complaint {
+    let mut arguments = arguments.iter().copied().map(OsStr::from_bytes);
+    let program = Path::new(arguments.next().unwrap_or_default());
+    let exec = |program: &Path| Command::new(program).args(arguments.clone()).env_clear().envs(environment).exec();
+    let error = match exec(program) {
+        error if error.kind() == io::ErrorKind::NotFound && program.is_file() => exec(&Path::new(".").join(program)),
+        error => error,
+    };
+    failed_to(format!("execute {}", program.display()))(error)
+}
+
+fn open_input(stdio: Stdio) -> Result<OwnedFd, Complaint> {
     let path = match stdio {
         Stdio::Pipe(pipe) => return Ok(pipe),
+        Stdio::Terminal(end) => return terminal::take_control(&end).map(|()| end).map_err(failed_to("use the terminal")),
         Stdio::File(path) => path,
         Stdio::Null => "/dev/null".into(),
     };
     File::open(&path).map(OwnedFd::from).map_err(failed_to(format!("open input file {}", path.display())))
 }
 
-fn open_output(stdio: Stdio, append: bool) -> Result<OwnedFd, Failure> {
+fn open_output(stdio: Stdio, append: bool) -> Result<OwnedFd, Complaint> {
     let path = match stdio {
-        Stdio::Pipe(pipe) => return Ok(pipe),
+        Stdio::Pipe(end) | Stdio::Terminal(end) => return Ok(end),
         Stdio::File(path) => path,
         Stdio::Null => "/dev/null".into(),
     };

@@ -3,28 +3,42 @@
 //! It is a subreaper, so every process of the job stays below it, even one that daemonises. It depends on neither the
 //! agent nor the controller: it enforces the time limit itself, and keeps results until they are acknowledged.
 
+mod clock;
 mod connection;
+mod environment;
+mod files;
 mod home;
+mod hooks;
 mod launch;
+mod orders;
+mod sinks;
+mod stage;
 mod step;
 mod streams;
+mod tasks;
+mod terminal;
+mod usage;
 mod watch;
+mod watchers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use clock::{Alarm, Clock};
 use connection::Connection;
-use drover_model::link::{Command, Progress, Signal, StepResult, Stop, Target, TimeLeft};
-use drover_model::tasks::{Assignment, CheckedAttach, ToShepherd};
-use drover_model::{Cause, Ending, Exit, StepId};
+use drover_model::link::{Progress, Script, StepResult, Target};
+use drover_model::tasks::{CheckedAttach, ToShepherd};
+use drover_model::{Cause, Ending, StepId};
 use drover_transport::now;
 use home::Home;
+use launch::Launcher;
 pub use launch::create_output_file;
-use nix::libc::{SIGKILL, SIGTERM};
+use nix::libc::{SIGCONT, SIGKILL, SIGTERM, SIGTSTP};
 use nix::sys::signalfd::SignalFd;
 use nix::unistd::Pid;
+use stage::{Exits, HookRun, Stage};
 use step::Step;
 use watch::Watch;
 
@@ -45,18 +59,24 @@ pub fn run(agent: UnixStream, spool: &Spool) -> u8 {
 }
 
 struct Shepherd {
-    assignment: Box<Assignment>,
+    launcher: Launcher,
+    /// Until it is started.
+    script: Option<Script>,
+    stage: Stage,
     home: Home,
     signals: SignalFd,
     agent: Option<Connection>,
     /// Connections that have yet to say what they are for.
     newcomers: Vec<Connection>,
+    /// Those that wait for the prolog, or for the step that they came to watch.
+    guests: Vec<(Connection, CheckedAttach)>,
     steps: BTreeMap<StepId, Step>,
     /// A credential is good for one launch.
     finished_steps: BTreeSet<StepId>,
     progress: Progress,
     told: Option<Progress>,
-    deadline: Option<Instant>,
+    exits: Exits,
+    clock: Clock,
     /// Set once the attempt is stopping: when whatever is left gets SIGKILL, next.
     kill_at: Option<Instant>,
     last_signal: u32,
@@ -70,7 +90,7 @@ impl Shepherd {
     fn settle(agent: UnixStream, spool: &Spool) -> anyhow::Result<Option<Shepherd>> {
         nix::sys::prctl::set_child_subreaper(true)?;
         let mut agent = Connection::new(agent)?;
-        let Some(ToShepherd::Assign(assignment)) = agent.wait_for_message() else { return Ok(None) };
+        let Some(ToShepherd::Assign(mut assignment)) = agent.wait_for_message() else { return Ok(None) };
         let home = match Home::claim(spool, &assignment) {
             Ok(Some(home)) => home,
             Ok(None) => return Ok(None),
@@ -86,12 +106,16 @@ impl Shepherd {
             return Ok(None);
         }
         Ok(Some(Shepherd {
-            deadline: deadline(assignment.launch.time_left),
-            assignment,
-            home,
             signals: crate::spawner::watch_signals()?,
+            clock: Clock::new(Instant::now(), assignment.launch.time_left, assignment.launch.warning),
+            script: assignment.launch.script.take(),
+            stage: Stage::Prolog(HookRun::new(hooks::start_prolog(&assignment))),
+            launcher: Launcher { assignment: assignment.into() },
+            home,
             agent: Some(agent),
             newcomers: Vec::new(),
+            guests: Vec::new(),
+            exits: Exits::default(),
             steps: BTreeMap::new(),
             finished_steps: BTreeSet::new(),
             progress: Progress::default(),
@@ -105,9 +129,6 @@ impl Shepherd {
     }
 
     fn tend(mut self) -> anyhow::Result<()> {
-        if let Some(script) = self.assignment.launch.script.take() {
-            self.steps.insert(StepId::Batch, Step::of_script(&self.assignment, script, &self.home.script()));
-        }
         let mut is_evicted = false;
         loop {
             while let Some(signal) = self.signals.read_signal()? {
@@ -118,7 +139,7 @@ impl Shepherd {
             }
             self.take_messages();
             self.keep_time();
-            self.gather_results();
+            while self.advance() {}
             self.tell_agent();
             if self.is_released {
                 self.home.remove();
@@ -148,83 +169,39 @@ impl Shepherd {
         self.steps.values().for_each(|step| step.watch(&mut watch));
         match self.progress.stopped {
             true => watch.until(self.save_at.filter(|_| !self.is_saved)),
-            false => watch.until(self.kill_at.or(self.deadline)),
+            false if self.kill_at.is_none() => watch.until(self.clock.next_alarm()),
+            false => watch.until(self.kill_at.filter(|_| !self.stage.runs_hook())),
         }
         let ready = watch.wait();
         self.steps.values_mut().for_each(|step| step.transfer(&ready));
     }
 
-    fn take_messages(&mut self) {
-        self.newcomers.extend(std::iter::from_fn(|| self.home.accept()));
-        for mut connection in std::mem::take(&mut self.newcomers) {
-            connection.transfer();
-            match connection.next_message() {
-                Some(ToShepherd::Adopt) => (self.agent, self.told) = (Some(connection), None),
-                Some(ToShepherd::Serve(attach)) => self.serve(connection, *attach),
-                None if !connection.is_closed() => self.newcomers.push(connection),
-                _ => {}
-            }
-        }
-        self.agent.iter_mut().for_each(Connection::transfer);
-        while let Some(ToShepherd::Command(command)) = self.agent.as_mut().and_then(Connection::next_message) {
-            self.obey(command);
-        }
-        self.agent.take_if(|agent| agent.is_closed());
-    }
-
-    fn serve(&mut self, connection: Connection, attach: CheckedAttach) {
-        let id = attach.credential.step;
-        if let Some(step) = self.steps.get_mut(&id) {
-            step.attach(connection);
-        } else if self.kill_at.is_some() || self.finished_steps.contains(&id) {
-            streams::turn_away(connection);
-        } else {
-            self.steps.entry(id).or_insert(Step::of_tasks(&self.assignment, attach)).attach(connection);
-        }
-    }
-
-    fn obey(&mut self, command: Command) {
-        match command {
-            Command::Stop(Stop { cause, grace }) => self.stop(&cause, grace),
-            Command::StopStep(id) => match self.steps.get_mut(&id) {
-                Some(step) => step.cancel(),
-                // It was never launched here, and now never will be.
-                None if self.finished_steps.insert(id) => {
-                    self.progress.steps.push(StepResult::cut_short(id, Exit::SUCCESS, now()));
-                }
-                None => {}
-            },
-            Command::Signal(signal) => self.signal(signal),
-            Command::SetTimeLeft(time_left) => self.deadline = deadline(time_left),
-            Command::Acknowledge(stored) => self.progress.steps.retain(|result| !stored.steps.contains(&result.step)),
-            Command::Notify(_) => {}
-            Command::Release => self.is_released = self.progress.stopped,
-        }
-    }
-
-    fn signal(&mut self, Signal { serial, number, target }: Signal) {
-        if serial <= std::mem::replace(&mut self.last_signal, serial) {
-            return;
-        }
-        for (id, step) in &self.steps {
-            match (target, *id) {
-                (Target::Step(StepId::Batch), StepId::Batch) => processes::signal(step.running_tasks(), number.into()),
-                (Target::Step(wanted), id) if wanted == id => step.signal(number),
-                (Target::Steps, StepId::Number(_)) | (Target::Everything, _) => step.signal(number),
-                _ => {}
-            }
-        }
-    }
-
     fn keep_time(&mut self) {
         let now = Instant::now();
-        if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
-            self.stop_for(Cause::TimeLimit, self.assignment.launch.kill_wait);
+        while self.kill_at.is_none()
+            && let Some(alarm) = self.clock.take_due(now)
+        {
+            match alarm {
+                Alarm::TimeLimit => self.stop_for(Cause::TimeLimit, self.launcher.assignment.launch.kill_wait),
+                Alarm::Warn(warning) if warning.is_for_shell => self.signal(Target::Step(StepId::Batch), warning.signal),
+                Alarm::Warn(warning) => self.signal(Target::Steps, warning.signal),
+                Alarm::Pause => processes::signal(self.stoppable(), SIGTSTP),
+                Alarm::Freeze => drop(processes::freeze(|| self.stoppable())),
+                Alarm::Thaw => processes::signal(processes::outside_sessions(&[]), SIGCONT),
+            }
         }
         if !self.progress.stopped && self.kill_at.is_some_and(|at| at <= now) {
-            processes::signal(descendants(), SIGKILL);
+            processes::signal(self.stoppable(), SIGKILL);
             self.kill_at = Some(now + KILL_INTERVAL);
         }
+    }
+
+    /// Every process but the prologs and epilogs, which have time limits of their own.
+    fn stoppable(&self) -> Vec<Pid> {
+        if self.stage.runs_hook() {
+            return Vec::new();
+        }
+        processes::outside_sessions(&self.steps.values().flat_map(Step::epilog_sessions).collect::<Vec<_>>())
     }
 
     /// Stops the attempt for a cause that the controller has yet to hear of.
@@ -239,24 +216,68 @@ impl Shepherd {
     fn stop(&mut self, cause: &Cause, grace: Duration) {
         let kill_at = Instant::now() + grace.min(Duration::from_secs(u32::MAX.into()));
         if self.kill_at.is_none() && self.reap() {
-            processes::terminate(descendants);
+            processes::terminate(|| self.stoppable());
         }
         self.steps.values_mut().for_each(|step| step.note_stop(cause));
+        if let Cause::Exited(exit) = cause {
+            self.exits.of_job = Some(*exit);
+        }
         self.kill_at = Some(self.kill_at.map_or(kill_at, |earlier| earlier.min(kill_at)));
     }
 
     /// Says whether any process is left.
     fn reap(&mut self) -> bool {
-        processes::reap(|pid, exit| self.steps.values_mut().for_each(|step| step.note_exit(pid, exit)))
+        processes::reap(|child| {
+            self.stage.note_exit(&child);
+            self.steps.values_mut().for_each(|step| step.note_exit(&child));
+        })
     }
 
-    fn gather_results(&mut self) {
+    /// Says whether it has come to a new stage.
+    fn advance(&mut self) -> bool {
         let has_processes = self.reap();
+        self.gather_results(has_processes);
+        let is_stopping = self.kill_at.is_some();
+        let is_empty = is_stopping && self.steps.is_empty() && !self.reap();
+        self.stage = match &mut self.stage {
+            Stage::Prolog(HookRun::Ended(failure)) => {
+                if let Some(failure) = failure.take() {
+                    self.stop(&Cause::PrologFailed(failure.clone()), GRACE_OF_LEFTOVERS);
+                    // Even if the job has ended meanwhile, the controller must hear that the node is at fault.
+                    self.progress.trouble = Some(Ending { at: now(), cause: Cause::PrologFailed(failure) });
+                }
+                Stage::Ready
+            }
+            Stage::Ready if is_stopping || !self.clock.is_suspended() => {
+                if let Some(script) = self.script.take().filter(|_| !is_stopping) {
+                    self.steps.insert(StepId::Batch, Step::of_script(&self.launcher, script, &self.home.script()));
+                }
+                self.serve_guests();
+                Stage::Work
+            }
+            Stage::Work if is_empty => {
+                Stage::Epilog(HookRun::new(hooks::start_epilog(&self.launcher.assignment, self.exits.variables())))
+            }
+            Stage::Epilog(HookRun::Ended(failure)) => {
+                (self.progress.epilog_failure, self.kill_at) = (failure.take(), Some(Instant::now()));
+                Stage::Over
+            }
+            Stage::Over => {
+                self.progress.stopped = is_empty;
+                return false;
+            }
+            _ => return false,
+        };
+        true
+    }
+
+    fn gather_results(&mut self, has_processes: bool) {
         let results: Vec<StepResult> = self.steps.values_mut().filter_map(|step| step.advance(has_processes)).collect();
         for result in results {
             let failure = self.steps.remove(&result.step).and_then(Step::into_launch_failure);
             self.finished_steps.insert(result.step);
             self.progress.steps.push(result);
+            self.exits.note(&result);
             match (result.step, failure) {
                 (StepId::Batch, Some(failure)) => self.stop_for(Cause::LaunchFailed(failure), GRACE_OF_LEFTOVERS),
                 (StepId::Batch, None) if self.kill_at.is_none() => {
@@ -265,7 +286,6 @@ impl Shepherd {
                 _ => {}
             }
         }
-        self.progress.stopped = self.kill_at.is_some() && self.steps.is_empty() && !self.reap();
     }
 
     fn tell_agent(&mut self) {
@@ -276,12 +296,4 @@ impl Shepherd {
             self.told = Some(self.progress.clone());
         }
     }
-}
-
-fn deadline(time_left: TimeLeft) -> Option<Instant> {
-    Instant::now().checked_add(time_left.duration?)
-}
-
-fn descendants() -> Vec<Pid> {
-    processes::descendants(Pid::this()).into_iter().map(|process| process.pid).collect()
 }

@@ -1,39 +1,46 @@
 //! A step's tasks on this node, from their launch to the step's result.
 
-use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use drover_model::filename::{self, Subject};
 use drover_model::link::{Script, StepResult};
-use drover_model::tasks::{Assignment, CheckedAttach, Route, TaskEvent, TaskExit};
-use drover_model::variables::{self, unpack};
-use drover_model::{Cause, Exit, StepId, Timestamp};
+use drover_model::tasks::{Assignment, CheckedAttach, Measurement, TaskEvent, TaskExit};
+use drover_model::text::printable;
+use drover_model::variables::Variable;
+use drover_model::{Cause, Exit, StepId, Timestamp, Usage};
 use drover_transport::now;
 use jiff::tz::TimeZone;
-use nix::libc::SIGKILL;
+use nix::libc::{SIGHUP, SIGKILL};
 use nix::unistd::Pid;
 
 use super::connection::Connection;
-use super::launch::{Launched, Launcher, Recipe, Stdio};
+use super::launch::{Launched, Launcher, Setting};
 use super::streams::{Request, Streams};
+use super::tasks::{self, Start};
+use super::usage;
 use super::watch::{Ready, Watch};
-use crate::processes;
+use crate::processes::{self, Reaped};
 
-/// How long a step that was stopped waits for `srun` to take its last output.
+/// How long a step that was stopped waits for `srun` to take its last output, and any step for `sattach`.
 const LINGER: Duration = Duration::from_secs(5);
 
 struct Task {
     rank: u32,
     process: Launched,
+    setting: Setting,
+}
+
+/// The process that runs a task's epilogs. It is the user's, so the shepherd does not rely on it to keep their time.
+struct Epilog {
+    process: Launched,
+    deadline: Option<Instant>,
 }
 
 /// Who is told what becomes of the step.
 enum Audience {
     /// The batch script's error file.
     File(PathBuf),
-    Srun(Streams),
+    Srun(Box<Streams>),
 }
 
 pub struct Step {
@@ -43,9 +50,12 @@ pub struct Step {
     /// Only the step's first node announces a cancellation.
     is_first_node: bool,
     running: Vec<Task>,
+    epilogs: Vec<Epilog>,
     /// Each task leads a session, by which its processes are found even after it has gone.
     sessions: Vec<Pid>,
     exit: Exit,
+    /// Of the tasks that have ended.
+    usage: Usage,
     launch_failure: Option<String>,
     is_stopped: bool,
     /// Whether to keep the last output for an srun that is out of reach. A time limit alone does not end that.
@@ -57,89 +67,51 @@ pub struct Step {
 }
 
 impl Step {
-    fn new(id: StepId, assignment: &Assignment, audience: Audience, is_first_node: bool) -> Step {
-        Step {
+    fn new(id: StepId, launcher: &Launcher, audience: Audience, is_first_node: bool, starts: Vec<Start>) -> Step {
+        let mut step = Step {
             id,
-            launcher: Launcher { assignment: assignment.clone() },
+            launcher: launcher.clone(),
             audience,
             is_first_node,
             running: Vec::new(),
+            epilogs: Vec::new(),
             sessions: Vec::new(),
             exit: Exit::SUCCESS,
+            usage: Usage::default(),
             launch_failure: None,
             is_stopped: false,
             awaits_srun: true,
             interrupted: false,
             kill_at: None,
             ended: None,
-        }
-    }
-
-    pub fn of_script(assignment: &Assignment, script: Script, path: &Path) -> Step {
-        let Script { spec, variables, payload } = script;
-        let (batch, payload) = (spec.batch.clone().unwrap_or_default(), payload.unwrap_or_default());
-        let (work_dir, subject) = (Path::new(&spec.work_dir), subject(assignment, &spec.name));
-        let files = [&batch.stdin, &batch.stdout, &batch.stderr]
-            .map(|pattern| work_dir.join(filename::expand(pattern, &subject)));
-        let mut step = Step::new(StepId::Batch, assignment, Audience::File(files[2].clone()), true);
-        let launched = step.launcher.launch(Recipe {
-            arguments: interpreter(&payload.script)
-                .chain([path.as_os_str().as_bytes()])
-                .chain(unpack(&payload.arguments))
-                .collect(),
-            environment: &payload.environment,
-            variables: variables.iter().collect(),
-            work_dir,
-            umask: batch.umask,
-            stdio: files.map(Stdio::File),
-            append: batch.append.unwrap_or(assignment.attempt.number > 0),
-        });
-        step.add_task(0, launched);
-        step
-    }
-
-    pub fn of_tasks(assignment: &Assignment, CheckedAttach { credential, program }: CheckedAttach) -> Step {
-        let (work_dir, node_index) = (Path::new(&program.work_dir), credential.node_index);
-        let mut step = Step::new(credential.step, assignment, Audience::Srun(Streams::default()), node_index == 0);
-        for (local_rank, &rank) in credential.ranks.iter().enumerate() {
-            let Audience::Srun(streams) = &mut step.audience else { break };
-            let subject = Subject { step: credential.step, node_index, rank, ..subject(assignment, &program.job_name) };
-            let mut connect = |route: &Route, pipe: fn(&mut Streams, u32) -> io::Result<Stdio>| match route {
-                Route::SrunForRank(wanted) if *wanted != rank => Ok(Stdio::Null),
-                Route::Srun | Route::SrunForRank(_) => pipe(streams, rank),
-                Route::File(pattern) => Ok(Stdio::File(work_dir.join(filename::expand(pattern, &subject)))),
-            };
-            let own_variables = variables::for_task(&credential, local_rank);
-            let mut launch = || {
-                let stdin = connect(&program.stdin, Streams::open_stdin)?;
-                let stdio = [
-                    stdin,
-                    connect(&program.stdout, Streams::open_stdout)?,
-                    connect(&program.stderr, Streams::open_stderr)?,
-                ];
-                step.launcher.launch(Recipe {
-                    arguments: unpack(&program.arguments).collect(),
-                    environment: &program.environment,
-                    variables: program.variables.iter().chain(&own_variables).collect(),
-                    work_dir,
-                    umask: program.umask,
-                    stdio,
-                    append: program.append,
-                })
-            };
-            let launched = launch();
-            step.add_task(rank, launched);
-        }
-        step
-    }
-
-    fn add_task(&mut self, rank: u32, launched: io::Result<Launched>) {
-        match launched {
-            Ok(process) => {
-                self.sessions.push(process.pid);
-                self.running.push(Task { rank, process });
+        };
+        for Start { rank, setting, launched } in starts {
+            match launched {
+                Ok(process) => {
+                    step.sessions.push(process.pid);
+                    step.running.push(Task { rank, process, setting });
+                }
+                Err(error) => step.end_task(rank, Exit::code(1), Some(format!("cannot start a process: {error}"))),
             }
-            Err(error) => self.end_task(rank, Exit::code(1), Some(format!("cannot start a process: {error}"))),
+        }
+        step
+    }
+
+    pub fn of_script(launcher: &Launcher, script: Script, path: &Path) -> Step {
+        let (start, error_file) = tasks::start_script(launcher, script, path);
+        Step::new(StepId::Batch, launcher, Audience::File(error_file), true, vec![start])
+    }
+
+    pub fn of_tasks(launcher: &Launcher, attach: CheckedAttach) -> Step {
+        let mut streams = Box::default();
+        let starts = tasks::start_program(launcher, &attach, &mut streams);
+        let CheckedAttach { credential, .. } = attach;
+        Step::new(credential.step, launcher, Audience::Srun(streams), credential.node_index == 0, starts)
+    }
+
+    pub fn admit_watcher(&mut self, connection: Connection) {
+        if let Audience::Srun(streams) = &mut self.audience {
+            streams.watchers.admit(connection);
         }
     }
 
@@ -152,10 +124,9 @@ impl Step {
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         watch.until(self.kill_at);
+        self.epilogs.iter().for_each(|epilog| watch.until(epilog.deadline));
         if let Audience::Srun(streams) = &self.audience {
-            watch.until(
-                self.ended.filter(|_| self.is_stopped && streams.is_attached()).map(|(_, since)| since + LINGER),
-            );
+            watch.until(self.ended.map(|(_, since)| since + LINGER).filter(|until| *until > Instant::now()));
             streams.watch(watch);
         }
     }
@@ -168,6 +139,22 @@ impl Step {
 
     pub fn running_tasks(&self) -> impl Iterator<Item = Pid> {
         self.running.iter().map(|task| task.process.pid)
+    }
+
+    /// The sessions of the epilogs that are still within their time.
+    pub fn epilog_sessions(&self) -> impl Iterator<Item = Pid> {
+        self.epilogs.iter().filter(|epilog| epilog.deadline.is_some()).map(|epilog| epilog.process.pid)
+    }
+
+    pub fn measure(&self) -> Measurement {
+        let all = processes::descendants(Pid::this());
+        let mut whole = Measurement { usage: self.usage, pids: Vec::new() };
+        for task in &self.running {
+            let members = processes::members_of(&[task.process.pid], &all);
+            whole.usage = whole.usage.with(usage::of_running(task.rank, &members));
+            whole.pids.extend(members.iter().map(|pid| pid.as_raw() as u32));
+        }
+        whole
     }
 
     pub fn signal(&self, number: u8) {
@@ -190,7 +177,11 @@ impl Step {
             return;
         }
         self.interrupted = true;
-        let Assignment { attempt, node, .. } = &self.launcher.assignment;
+        // An interactive shell ignores SIGTERM.
+        if matches!(&self.audience, Audience::Srun(streams) if streams.has_terminal()) {
+            processes::signal(self.running_tasks(), SIGHUP);
+        }
+        let Assignment { attempt, node, .. } = &*self.launcher.assignment;
         let what = if self.id == StepId::Batch {
             format!("JOB {}", attempt.job)
         } else {
@@ -199,11 +190,18 @@ impl Step {
         let why = match cause {
             Cause::TimeLimit => " DUE TO TIME LIMIT".into(),
             Cause::Requeued => " DUE TO JOB REQUEUE".into(),
-            Cause::NodeFailure(detail) => format!(" DUE TO NODE FAILURE ({})", drover_model::text::printable(detail)),
+            Cause::NodeFailure(detail) => format!(" DUE TO NODE FAILURE ({})", printable(detail)),
             _ => String::new(),
         };
         if self.is_first_node {
             self.announce(&format!("*** {what} ON {node} CANCELLED AT {}{why} ***", now().format(&TimeZone::system())));
+        }
+    }
+
+    /// From `scontrol notify`.
+    pub fn notify(&mut self, text: &str) {
+        if self.is_first_node && self.ended.is_none() {
+            self.announce(&printable(text));
         }
     }
 
@@ -215,10 +213,29 @@ impl Step {
         }
     }
 
-    pub fn note_exit(&mut self, pid: Pid, exit: Exit) {
-        if let Some(index) = self.running.iter().position(|task| task.process.pid == pid) {
-            let Task { rank, process } = self.running.remove(index);
-            self.end_task(rank, exit, process.failure());
+    pub fn note_exit(&mut self, child: &Reaped) {
+        if let Some(index) = self.running.iter().position(|task| task.process.pid == child.pid) {
+            let Task { rank, process, setting } = self.running.remove(index);
+            self.usage = self.usage.with(usage::of_ended(rank, &child.usage));
+            self.end_task(rank, child.exit, process.failure());
+            self.start_epilogs(setting, child.pid);
+        } else if let Some(index) = self.epilogs.iter().position(|epilog| epilog.process.pid == child.pid) {
+            self.sessions.push(child.pid);
+            if let Some(failure) = self.epilogs.remove(index).process.failure() {
+                self.announce(&format!("{}: TaskEpilog failed: {failure}", self.launcher.assignment.node));
+            }
+        }
+    }
+
+    fn start_epilogs(&mut self, mut setting: Setting, task: Pid) {
+        if setting.hooks.epilogs.is_empty() {
+            return;
+        }
+        setting.variables.push(Variable { name: "SLURM_TASK_PID".into(), value: Some(task.to_string()) });
+        let deadline = Instant::now().checked_add(setting.hooks.time_for_epilogs());
+        match self.launcher.launch_epilogs(&setting) {
+            Ok(process) => self.epilogs.push(Epilog { process, deadline }),
+            Err(error) => self.announce(&format!("{}: cannot start TaskEpilog: {error}", self.launcher.assignment.node)),
         }
     }
 
@@ -248,17 +265,22 @@ impl Step {
         if self.kill_at.take_if(|at| *at <= Instant::now()).is_some() {
             self.signal(SIGKILL as u8);
         }
-        if self.running.is_empty() && self.ended.is_none() {
+        for epilog in &mut self.epilogs {
+            if epilog.deadline.take_if(|at| *at <= Instant::now()).is_some() {
+                processes::signal(processes::in_sessions(&[epilog.process.pid]), SIGKILL);
+            }
+        }
+        if self.running.is_empty() && self.epilogs.is_empty() && self.ended.is_none() {
             self.wind_up(job_has_processes);
         }
         let (at, since) = self.ended?;
         let is_delivered = match &self.audience {
             Audience::File(_) => true,
-            Audience::Srun(streams) if streams.is_delivered() => true,
+            Audience::Srun(streams) if streams.is_delivered() => streams.watchers.have_everything() || since.elapsed() >= LINGER,
             Audience::Srun(streams) if streams.is_attached() => self.is_stopped && since.elapsed() >= LINGER,
             Audience::Srun(_) => !self.awaits_srun,
         };
-        is_delivered.then_some(StepResult { step: self.id, exit: self.exit, interrupted: self.interrupted, at, usage: Default::default() })
+        is_delivered.then_some(StepResult { step: self.id, exit: self.exit, interrupted: self.interrupted, at, usage: self.usage })
     }
 
     fn wind_up(&mut self, job_has_processes: bool) {
@@ -276,16 +298,4 @@ impl Step {
     pub fn into_launch_failure(self) -> Option<String> {
         self.launch_failure
     }
-}
-
-/// The program on the `#!` line and its one argument, as the kernel reads them. Starting that directly also works
-/// where the spool is on a file system mounted `noexec`.
-fn interpreter(script: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let line = script.split(|byte| *byte == b'\n').next().and_then(|line| line.strip_prefix(b"#!")).unwrap_or_default();
-    line.trim_ascii().splitn(2, u8::is_ascii_whitespace).map(<[u8]>::trim_ascii).filter(|word| !word.is_empty())
-}
-
-fn subject<'a>(assignment: &'a Assignment, job_name: &'a str) -> Subject<'a> {
-    let (job, user, node) = (assignment.attempt.job, &assignment.launch.owner.name, assignment.node.as_str());
-    Subject { job, element: assignment.launch.element, job_name, user, step: StepId::Batch, node, node_index: 0, rank: 0 }
 }

@@ -4,13 +4,18 @@
 //! much is unacknowledged the pipes are not read, which slows the tasks down to srun's pace.
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::OwnedFd;
 
-use drover_model::tasks::{FromTasks, Input, NumberedEvent, Output, TaskEvent, ToTasks, WINDOW};
+use drover_model::tasks::{FromTasks, NumberedEvent, Output, TaskEvent, Terminal, ToTasks, WINDOW};
 
 use super::connection::Connection;
 use super::launch::{Stdio, set_nonblocking};
+use super::sinks::Sinks;
+use super::terminal;
 use super::watch::{Ready, Watch};
+use super::watchers::Watchers;
 
 const CHUNK: u64 = 64 << 10;
 /// The most that a pipe can be made to hold without privileges.
@@ -25,13 +30,7 @@ pub enum Request {
 struct Source {
     rank: u32,
     is_stderr: bool,
-    pipe: PipeReader,
-}
-
-struct Sink {
-    pipe: PipeWriter,
-    /// How much of the input this task has been given.
-    position: u64,
+    pipe: File,
 }
 
 #[derive(Default)]
@@ -41,11 +40,9 @@ pub struct Streams {
     unacknowledged: VecDeque<NumberedEvent>,
     unacknowledged_bytes: u64,
     next_event: u64,
-    sinks: Vec<Sink>,
-    /// The input that some task has yet to be given, which begins at `input_taken`.
-    input: Vec<u8>,
-    input_taken: u64,
-    input_has_ended: bool,
+    sinks: Sinks,
+    terminal: Option<File>,
+    pub watchers: Watchers,
 }
 
 /// Answers an srun whose step is over on this node.
@@ -54,15 +51,15 @@ pub fn turn_away(mut connection: Connection) {
 }
 
 /// Small events count for something too, or a task that writes byte by byte could queue a million of them.
-fn weight(event: &TaskEvent) -> u64 {
+pub fn weight(event: &TaskEvent) -> u64 {
     if let TaskEvent::Output(output) = event { output.data.len() as u64 + 64 } else { 0 }
 }
 
 impl Streams {
-    pub fn open_stdin(&mut self, _rank: u32) -> io::Result<Stdio> {
+    pub fn open_stdin(&mut self, rank: u32) -> io::Result<Stdio> {
         let (of_task, pipe) = io::pipe()?;
         set_nonblocking(&pipe)?;
-        self.sinks.push(Sink { pipe, position: 0 });
+        self.sinks.add(rank, OwnedFd::from(pipe).into());
         Ok(Stdio::Pipe(of_task.into()))
     }
 
@@ -77,12 +74,25 @@ impl Streams {
     fn open_source(&mut self, rank: u32, is_stderr: bool) -> io::Result<Stdio> {
         let (pipe, of_task) = io::pipe()?;
         set_nonblocking(&pipe)?;
-        self.sources.push(Source { rank, is_stderr, pipe });
+        self.sources.push(Source { rank, is_stderr, pipe: OwnedFd::from(pipe).into() });
         Ok(Stdio::Pipe(of_task.into()))
     }
 
+    /// All three streams of one task.
+    pub fn open_terminal(&mut self, wanted: Terminal) -> io::Result<[Stdio; 3]> {
+        let (master, of_task) = terminal::open(wanted)?;
+        self.sinks.add(wanted.rank, master.try_clone()?);
+        self.sources.push(Source { rank: wanted.rank, is_stderr: false, pipe: master.try_clone()? });
+        self.terminal = Some(master);
+        Ok([Stdio::Terminal(of_task.try_clone()?), Stdio::Pipe(of_task.try_clone()?), Stdio::Pipe(of_task)])
+    }
+
+    pub fn has_terminal(&self) -> bool {
+        self.terminal.is_some()
+    }
+
     pub fn attach(&mut self, mut connection: Connection) {
-        connection.send(FromTasks::InputTaken(self.input_taken));
+        connection.send(FromTasks::InputTaken(self.sinks.taken()));
         self.unacknowledged.iter().for_each(|event| connection.send(FromTasks::Event(event.clone())));
         self.srun = Some(connection);
     }
@@ -100,6 +110,7 @@ impl Streams {
         let event = NumberedEvent { number: self.next_event, event };
         self.next_event += 1;
         self.srun.iter_mut().for_each(|srun| srun.send(FromTasks::Event(event.clone())));
+        self.watchers.show(&event);
         self.unacknowledged.push_back(event);
     }
 
@@ -108,12 +119,14 @@ impl Streams {
         if self.unacknowledged_bytes < WINDOW {
             self.sources.iter().for_each(|source| watch.read(&source.pipe));
         }
-        self.sinks.iter().filter(|sink| sink.position < self.input_received()).for_each(|sink| watch.write(&sink.pipe));
+        self.sinks.watch(watch);
+        self.watchers.watch(watch);
     }
 
     pub fn transfer(&mut self, ready: &Ready) {
         self.srun.iter_mut().for_each(Connection::transfer);
         self.read_sources(|source| ready.has(&source.pipe), CHUNK);
+        self.watchers.transfer().into_iter().for_each(|interjection| self.sinks.interject(interjection));
         self.feed_sinks();
     }
 
@@ -126,7 +139,8 @@ impl Streams {
     pub fn finish(&mut self) {
         self.drain(|_| true);
         self.sources.clear();
-        self.sinks.clear();
+        self.sinks.close();
+        self.terminal = None;
         self.push(TaskEvent::Done);
     }
 
@@ -154,50 +168,25 @@ impl Streams {
             match message {
                 ToTasks::Signal(number) => return Some(Request::Signal(number)),
                 ToTasks::Stop => return Some(Request::Stop),
-                ToTasks::Input(input) => self.take_input(input),
+                ToTasks::Input(input) => match self.sinks.take(input) {
+                    true => self.feed_sinks(),
+                    false => self.srun = None,
+                },
+                ToTasks::Resize(size) => self.terminal.iter().for_each(|master| drop(terminal::resize(master, size))),
                 ToTasks::Received(count) => {
                     while let Some(event) = self.unacknowledged.pop_front_if(|event| event.number < count) {
                         self.unacknowledged_bytes -= weight(&event.event);
                     }
                 }
-                _ => self.srun = None,
+                ToTasks::Attach(_) | ToTasks::Interject(_) | ToTasks::File(_) => self.srun = None,
             }
         }
         self.srun.take_if(|srun| srun.is_closed());
         None
     }
 
-    fn input_received(&self) -> u64 {
-        self.input_taken + self.input.len() as u64
-    }
-
-    fn take_input(&mut self, Input { offset, data }: Input) {
-        // The shepherd is no part of the job, so it does not hold more for an srun than the protocol allows.
-        let Some(known) = self.input_received().checked_sub(offset).filter(|_| self.input.len() as u64 <= 2 * WINDOW)
-        else {
-            self.srun = None;
-            return;
-        };
-        self.input_has_ended |= data.is_empty();
-        self.input.extend(data.get(known as usize..).unwrap_or_default());
-        self.feed_sinks();
-    }
-
     fn feed_sinks(&mut self) {
-        let received = self.input_received();
-        self.sinks.retain_mut(|sink| {
-            if sink.position < received {
-                match sink.pipe.write(&self.input[(sink.position - self.input_taken) as usize..]) {
-                    Ok(count) => sink.position += count as u64,
-                    Err(error) => return error.kind() == ErrorKind::WouldBlock,
-                }
-            }
-            sink.position < received || !self.input_has_ended
-        });
-        let taken = self.sinks.iter().map(|sink| sink.position).min().unwrap_or(received);
-        if taken > self.input_taken {
-            self.input.drain(..(taken - self.input_taken) as usize);
-            self.input_taken = taken;
+        if let Some(taken) = self.sinks.feed() {
             self.srun.iter_mut().for_each(|srun| srun.send(FromTasks::InputTaken(taken)));
         }
     }

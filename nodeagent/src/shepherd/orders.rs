@@ -1,0 +1,105 @@
+//! What reaches a shepherd: the agent's commands, and the connections of srun, sattach, sstat and sbcast.
+
+use std::time::Instant;
+
+use drover_model::link::{Command, Signal, StepResult, Stop, Target};
+use drover_model::tasks::{Access, CheckedAttach, FromTasks, ToShepherd};
+use drover_model::{Exit, StepId};
+use drover_transport::now;
+
+use super::connection::Connection;
+use super::stage::Stage;
+use super::step::Step;
+use super::{Shepherd, files, streams};
+use crate::processes;
+
+impl Shepherd {
+    pub(super) fn take_messages(&mut self) {
+        let is_early = matches!(self.stage, Stage::Prolog(_) | Stage::Ready);
+        self.newcomers.extend(std::iter::from_fn(|| self.home.accept()));
+        for mut connection in std::mem::take(&mut self.newcomers) {
+            connection.transfer();
+            match connection.next_message() {
+                Some(ToShepherd::Adopt) => (self.agent, self.told) = (Some(connection), None),
+                Some(ToShepherd::Serve(attach)) if is_early && attach.credential.access != Access::Measure => {
+                    self.guests.push((connection, *attach))
+                }
+                Some(ToShepherd::Serve(attach)) => self.serve(connection, *attach),
+                None if !connection.is_closed() => self.newcomers.push(connection),
+                _ => {}
+            }
+        }
+        self.agent.iter_mut().for_each(Connection::transfer);
+        while let Some(ToShepherd::Command(command)) = self.agent.as_mut().and_then(Connection::next_message) {
+            self.obey(command);
+        }
+        self.agent.take_if(|agent| agent.is_closed());
+        if !is_early {
+            self.serve_guests();
+        }
+    }
+
+    fn serve(&mut self, mut connection: Connection, attach: CheckedAttach) {
+        let id = attach.credential.step;
+        let is_over = self.kill_at.is_some() || self.finished_steps.contains(&id);
+        match (attach.credential.access, self.steps.get_mut(&id)) {
+            (Access::Run, Some(step)) => step.attach(connection),
+            (Access::Run, None) if !is_over => {
+                self.steps.entry(id).or_insert(Step::of_tasks(&self.launcher, attach)).attach(connection)
+            }
+            (Access::Watch, Some(step)) => step.admit_watcher(connection),
+            // Its srun is on the way.
+            (Access::Watch, None) if !is_over => self.guests.push((connection, attach)),
+            (Access::Measure, step) => {
+                connection.send(FromTasks::Measured(step.map(|step| step.measure()).unwrap_or_default()))
+            }
+            (Access::Files, _) if self.kill_at.is_none() => {
+                files::receive(&self.launcher, &attach.credential, connection)
+            }
+            _ => streams::turn_away(connection),
+        }
+    }
+
+    /// Serves those who came too early, as far as it now can.
+    pub(super) fn serve_guests(&mut self) {
+        std::mem::take(&mut self.guests).into_iter().for_each(|(guest, attach)| self.serve(guest, attach));
+    }
+
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Stop(Stop { cause, grace }) => self.stop(&cause, grace),
+            Command::StopStep(id) => match self.steps.get_mut(&id) {
+                Some(step) => step.cancel(),
+                // It was never launched here, and now never will be.
+                None if self.finished_steps.insert(id) => {
+                    self.progress.steps.push(StepResult::cut_short(id, Exit::SUCCESS, now()));
+                }
+                None => {}
+            },
+            Command::Signal(Signal { serial, number, target }) => {
+                if serial > std::mem::replace(&mut self.last_signal, serial) {
+                    self.signal(target, number);
+                }
+            }
+            Command::SetTimeLeft(time_left) => self.clock.set(Instant::now(), time_left),
+            Command::Acknowledge(stored) => self.progress.steps.retain(|result| !stored.steps.contains(&result.step)),
+            // A script's steps write to its file anyway.
+            Command::Notify(text) => match self.steps.get_mut(&StepId::Batch) {
+                Some(script) => script.notify(&text),
+                None => self.steps.values_mut().for_each(|step| step.notify(&text)),
+            },
+            Command::Release => self.is_released = self.progress.stopped,
+        }
+    }
+
+    pub(super) fn signal(&self, target: Target, number: u8) {
+        for (id, step) in &self.steps {
+            match (target, *id) {
+                (Target::Step(StepId::Batch), StepId::Batch) => processes::signal(step.running_tasks(), number.into()),
+                (Target::Step(wanted), id) if wanted == id => step.signal(number),
+                (Target::Steps, StepId::Number(_)) | (Target::Everything, _) => step.signal(number),
+                _ => {}
+            }
+        }
+    }
+}
