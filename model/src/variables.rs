@@ -74,13 +74,6 @@ impl Variables {
         {
             self.set_or_remove(&format!("SLURM_MEM_PER_{name}"), (request.memory == Some(kind)).then_some(memory.0));
         }
-        let count = request.gpus.map_or(0, Gpus::count);
-        let amount = joined(request.gpu_type.iter().cloned().chain([count.to_string()]), ":");
-        for (name, kind) in
-            [("", Gpus::PerJob(count)), ("_PER_NODE", Gpus::PerNode(count)), ("_PER_TASK", Gpus::PerTask(count))]
-        {
-            self.set_or_remove(&format!("SLURM_GPUS{name}"), (request.gpus == Some(kind)).then_some(&amount));
-        }
         self.set_or_remove("SLURM_CPUS_PER_GPU", request.cpus_per_gpu);
         self.set_or_remove("SLURM_OVERCOMMIT", request.overcommit.then_some(1));
     }

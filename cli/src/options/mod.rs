@@ -44,6 +44,11 @@ pub const fn hint<S>(spelling: &'static str) -> Opt<S> {
     opt(spelling, HINT, |_, _| Ok(()))
 }
 
+/// A hint whose value is still checked, or kept.
+pub const fn checked_hint<S>(spelling: &'static str, apply: fn(&mut S, &str) -> Result<(), Bad>) -> Opt<S> {
+    opt(spelling, HINT, apply)
+}
+
 const HINT: &str = "has no effect";
 
 /// For an `apply` that stores a value.
@@ -129,13 +134,20 @@ impl<S> Given<S> {
 
     /// Options that ask for what is so anyway, such as `--cpu-bind=none`, get no warning.
     pub fn hints(&self) -> impl Iterator<Item = &'static str> {
-        let is_moot = |value: &str| !value.is_empty() && value.split(',').all(|word| ["none", "no", "q", "quiet"].contains(&word));
+        let is_moot = |value: &str| {
+            !value.is_empty() && value.split(',').all(|word| ["none", "no", "q", "quiet"].contains(&word))
+        };
         let hints = self.options.iter().filter(move |(option, value)| option.help == HINT && !is_moot(value));
         hints.map(|(option, _)| option.entry().long)
     }
 
     pub fn long_names(&self) -> impl Iterator<Item = &'static str> {
-        self.options.iter().map(|(option, _)| option.entry().long)
+        self.values().map(|(long, _)| long)
+    }
+
+    /// Each option's long name and value.
+    pub fn values(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.options.iter().map(|(option, value)| (option.entry().long, value.as_str()))
     }
 }
 
@@ -198,12 +210,26 @@ impl<S> Syntax<S> {
     }
 
     pub fn parse_environment(&self) -> Result<Given<S>, Failure> {
+        self.parse_variables(self.variables)
+    }
+
+    /// As in Slurm, a flag is set by an empty variable, by `yes`, and by a number other than 0.
+    pub fn parse_variables(&self, list: &str) -> Result<Given<S>, Failure> {
         let entries = self.entries();
         let mut options = Vec::new();
-        for (variable, long) in self.variables.split_whitespace().filter_map(|pair| pair.split_once('=')) {
-            if let Some(value) = std::env::var_os(variable).filter(|value| !value.is_empty()) {
-                let option = self.meant_by(self.find(&entries, long)?).map_err(|failure| failure.within(variable))?;
-                options.push((option, self.text(&value)?.to_owned()));
+        for (variable, long) in list.split_whitespace().filter_map(|pair| pair.split_once('=')) {
+            let Some(value) = std::env::var_os(variable) else { continue };
+            let within = |failure: Failure| failure.within(variable);
+            let (entry, value) = (self.find(&entries, long).map_err(within)?, self.text(&value).map_err(within)?);
+            let is_on = values::yes_or_no(value).unwrap_or(value.parse::<i64>().is_ok_and(|number| number != 0));
+            let is_given = match (&entry.meaning, entry.takes) {
+                (Meaning::Unimplemented, _) | (_, Takes::Value) => !value.is_empty(),
+                (_, Takes::Nothing) => value.is_empty() || is_on,
+                (_, Takes::OptionalValue) => true,
+            };
+            if is_given {
+                let value = if entry.takes == Takes::Nothing { "" } else { value };
+                options.push((self.meant_by(entry).map_err(within)?, value.to_owned()));
             }
         }
         Ok(Given { options, operands: Vec::new(), misuse_status: self.misuse_status })

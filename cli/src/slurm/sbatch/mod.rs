@@ -1,64 +1,50 @@
 //! `sbatch`: submits a script.
 
+mod files;
+mod options;
 mod script;
 
 use std::ffi::OsString;
 use std::path::Path;
 
-use drover_model::api::Submission;
+use drover_model::api::{JobFilter, Submission};
 use drover_model::variables::pack;
-use drover_model::{Batch, Cause, Job, JobId, Payload};
+use drover_model::{Batch, Cause, Job, JobId, JobRef, Payload};
+pub use options::SYNTAX;
 use script::Script;
 
-use super::job_options::{JobOptions, SHARED, SHARED_UNIMPLEMENTED, check_memory_options, current_umask, path_text};
+use super::job_options::{Command, JobOptions, current_umask, path_text, try_out, with_chosen_status};
 use crate::client::Client;
 use crate::failure::{Failure, Outcome};
-use crate::options::{Syntax, opt, set};
 use crate::output::{complain, print};
 
 pub const DEFAULT_OUTPUT: &str = "slurm-%j.out";
-
-const SYNTAX: Syntax<JobOptions> = Syntax {
-    usage: "sbatch [OPTION...] [SCRIPT [ARGUMENT...]]",
-    options: &[
-        SHARED,
-        &[
-            opt("--no-requeue", "never run the job a second time", |o, _| set(&mut o.spec.no_requeue, true)),
-            opt("--parsable", "print only the job's id", |o, _| set(&mut o.batch.parsable, true)),
-            opt("--requeue", "run the job again after a node fails (the default)", |o, _| {
-                set(&mut o.spec.no_requeue, false)
-            }),
-            opt("-W, --wait", "wait for the job, and exit with its status", |o, _| set(&mut o.batch.wait, true)),
-            opt("--wrap=COMMAND", "run this shell text in place of a script", |o, v| {
-                set(&mut o.batch.wrap, Some(v.into()))
-            }),
-        ],
-    ],
-    unimplemented: &[
-        SHARED_UNIMPLEMENTED,
-        "array/a batch distribution/m export-file get-user-env ignore-pbs kill-on-invalid-dep wait-all-nodes",
-    ],
-    variables: "SBATCH_ACCOUNT=account SBATCH_ARRAY_INX=array SBATCH_CLUSTERS=clusters SBATCH_CONSTRAINT=constraint \
-        SBATCH_ERROR=error SBATCH_EXCLUSIVE=exclusive SBATCH_EXPORT=export SBATCH_GPUS=gpus \
-        SBATCH_GPUS_PER_NODE=gpus-per-node SBATCH_GPUS_PER_TASK=gpus-per-task SBATCH_GRES=gres SBATCH_INPUT=input \
-        SBATCH_JOB_NAME=job-name SBATCH_MEM_PER_CPU=mem-per-cpu SBATCH_MEM_PER_NODE=mem SBATCH_NO_REQUEUE=no-requeue \
-        SBATCH_OPEN_MODE=open-mode SBATCH_OUTPUT=output SBATCH_PARTITION=partition SBATCH_QOS=qos \
-        SBATCH_REQUEUE=requeue SBATCH_RESERVATION=reservation SBATCH_SIGNAL=signal SBATCH_TIMELIMIT=time \
-        SBATCH_WAIT=wait",
-    stops_at_operand: true,
-    misuse_status: 255,
-};
+const DEFAULT_ARRAY_OUTPUT: &str = "slurm-%A_%a.out";
 
 pub async fn run(arguments: &[OsString]) -> Outcome {
+    with_chosen_status(submit_and_tell(arguments).await)
+}
+
+async fn submit_and_tell(arguments: &[OsString]) -> Outcome {
     let (submission, options) = read(arguments, std::env::vars_os())?;
     let client = Client::new()?;
-    let job = submit(&client, submission).await?;
-    if options.batch.parsable {
-        print(format!("{job}\n"))?;
-    } else if !options.quiet {
-        print(format!("Submitted batch job {job}\n"))?;
+    let cluster = options.named_cluster(&client).await?;
+    if options.test_only {
+        return try_out(Command::Sbatch, &client, submission).await;
     }
-    if options.batch.wait { Ok(final_status(&client.watch(job).until_ended().await?)) } else { Ok(0) }
+    let job = submit(&client, submission).await?;
+    match (options.batch.parsable, cluster) {
+        _ if options.quiet => {}
+        (true, None) => print(format!("{job}\n"))?,
+        (true, Some(cluster)) => print(format!("{job};{cluster}\n"))?,
+        (false, None) => print(format!("Submitted batch job {job}\n"))?,
+        (false, Some(cluster)) => print(format!("Submitted batch job {job} on cluster {cluster}\n"))?,
+    }
+    match (options.batch.wait, &options.batch.array) {
+        (false, _) => Ok(0),
+        (true, None) => Ok(final_status(&client.watch(job).until_ended().await?)),
+        (true, Some(_)) => wait_for_array(&client.never_giving_up(), job).await,
+    }
 }
 
 /// The submission that sbatch makes of these arguments in this environment.
@@ -70,20 +56,35 @@ pub fn prepare(
 }
 
 pub async fn submit(client: &Client, submission: Submission) -> Result<JobId, Failure> {
-    let submitted =
-        client.submit(submission).await.map_err(|error| Failure::new(error).within("Batch job submission failed"))?;
-    submitted.warning.iter().for_each(|warning| complain(format_args!("sbatch: warning: {warning}")));
+    let submitted = client.submit(submission).await.map_err(|error| Command::Sbatch.refusal(error))?;
+    for warning in submitted.warning.iter().flat_map(|text| text.lines()) {
+        complain(format_args!("sbatch: warning: {}", drover_model::text::printable(warning)));
+    }
     Ok(submitted.job)
 }
 
 /// The status for a command that has waited for `job`. It also says what went wrong, where the job's output may not.
 pub fn final_status(job: &Job) -> u8 {
     if let Some(detail) = job.cause().and_then(Cause::detail) {
-        Failure::new(format!("job {} ended as {}: {detail}", job.id, job.state().name())).report("sbatch");
+        Failure::new(format!("job {} ended as {}: {detail}", job.label(), job.state().name())).report("sbatch");
     }
     match job.cause() {
         Some(Cause::Exited(exit)) if exit.signal == 0 => exit.code,
         _ => 1,
+    }
+}
+
+/// Gives the highest status among the elements.
+async fn wait_for_array(client: &Client, array: JobId) -> Outcome {
+    let whole = JobFilter::naming(vec![JobRef::whole(array)]);
+    let mut awaited = array;
+    loop {
+        client.watch(awaited).until_ended().await?;
+        let elements = client.jobs(whole.clone()).await?;
+        match elements.iter().rfind(|element| !element.state().has_ended()) {
+            Some(element) => awaited = element.id,
+            None => return Ok(elements.iter().map(final_status).max().unwrap_or(1)),
+        }
     }
 }
 
@@ -93,38 +94,49 @@ fn read(
 ) -> Result<(Submission, JobOptions), Failure> {
     let command_line = SYNTAX.parse(arguments)?;
     let mut first_look = JobOptions::default();
+    command_line.check_not_heterogeneous()?;
+    SYNTAX.parse_environment()?.apply_to(&mut first_look)?;
     command_line.apply_to(&mut first_look)?;
-    let (file, script_arguments) =
-        command_line.operands.split_first().map_or((None, &[][..]), |(file, rest)| (Some(Path::new(file)), rest));
-    let (script, default_name) = match (&first_look.batch.wrap, file) {
+    let file =
+        command_line.operands.first().map(|name| files::find_script(Path::new(name), first_look.chdir.as_deref()));
+    let (script, default_name) = match (&first_look.batch.wrap, &file) {
         (Some(_), Some(_)) => return Err(Failure::new("Script arguments not permitted with --wrap option")),
         (Some(text), None) => (Script::wrapping(text), "wrap".into()),
         (None, Some(file)) => (Script::from_file(file)?, file.file_name().unwrap_or_default().to_string_lossy()),
         (None, None) => (Script::read(std::io::stdin(), "standard input")?, "sbatch".into()),
     };
 
-    // The command line beats the environment, which beats the script.
     let mut options = JobOptions::default();
-    script.apply_directives(&SYNTAX, &mut options)?;
-    for given in [&SYNTAX.parse_environment()?, &command_line] {
-        check_memory_options(given.long_names())?;
-        given.apply_to(&mut options)?;
-    }
+    options.batch.ignore_pbs = first_look.batch.ignore_pbs;
+    let remarks = script.apply_directives(&SYNTAX, &mut options)?;
+    options.take(&SYNTAX, &remarks.given, &command_line)?;
+    remarks.warnings.iter().for_each(|warning| options.warn(warning));
 
-    let mut spec = options.complete_spec("sbatch", &default_name)?;
-    let stdout = options.output.clone().unwrap_or_else(|| DEFAULT_OUTPUT.into());
-    spec.command = file.map(path_text).transpose()?;
-    spec.batch = Some(Batch {
-        stdin: options.input.clone().unwrap_or_else(|| "/dev/null".into()),
-        stderr: options.error.clone().unwrap_or_else(|| stdout.clone()),
+    let mut spec = options.complete_spec(&default_name)?;
+    spec.command = file.as_deref().map(path_text).transpose()?;
+    spec.batch = Some(batch(&options));
+    let saved = options.batch.export_file.as_deref().map(files::saved_variables).transpose()?;
+    let payload = Payload {
+        script: script.text,
+        arguments: pack(command_line.operands.iter().skip(1).map(|argument| argument.as_encoded_bytes())),
+        environment: options.exported_with(environment, saved.unwrap_or_default()),
+    };
+    Ok((options.submission(spec, Some(payload))?, options))
+}
+
+fn batch(options: &JobOptions) -> Batch {
+    let stream = |named: &Option<String>, default: &str| match named.as_deref().unwrap_or(default) {
+        name if name.eq_ignore_ascii_case("none") => "/dev/null".to_owned(),
+        name => name.to_owned(),
+    };
+    let stdout =
+        stream(&options.output, if options.batch.array.is_some() { DEFAULT_ARRAY_OUTPUT } else { DEFAULT_OUTPUT });
+    Batch {
+        stdin: stream(&options.input, "none"),
+        stderr: stream(&options.error, &stdout),
         stdout,
         append: options.append,
         umask: current_umask(),
-        logs_in: false,
-    });
-    let arguments = pack(script_arguments.iter().map(|argument| argument.as_encoded_bytes()));
-    let payload = Payload { script: script.text, arguments, environment: options.exported(environment) };
-    payload.check_limits()?;
-    let key = drover_transport::daemon::unique_key()?;
-    Ok((Submission { key, spec, payload: Some(payload), hold: options.hold, array: None, dependency: None }, options))
+        logs_in: options.logs_in(),
+    }
 }

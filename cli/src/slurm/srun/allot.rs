@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_model::api::{Charge, Edit, Grant, JobChange, Submission};
+use drover_model::api::{Charge, Edit, Grant, JobChange};
 use drover_model::{AttemptId, Job, JobId, JobSpec, JobState, Reason, Refusal, Request, StepRequest, variables};
 use drover_transport::daemon::unique_key;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -41,7 +41,7 @@ fn step_request(job: JobId, options: &JobOptions, spec: &JobSpec, request: Reque
         // As in Slurm, -c and --exclusive imply --exact.
         exact: options.step.exact || request.exclusive || request.cpus_per_task.is_some(),
         overlap: options.step.overlap,
-        distribution: options.step.distribution.clone(),
+        distribution: options.distribution.as_ref().map(|spreading| spreading.over_nodes.clone()).unwrap_or_default(),
         request,
         ..StepRequest::default()
     })
@@ -84,7 +84,7 @@ pub async fn alone(
     signals: &mut Signals,
 ) -> Result<(Grant, JobWatch), Failure> {
     let unable = |failure: Failure| failure.within("Unable to allocate resources");
-    let submission = Submission { key: unique_key()?, spec: spec.clone(), hold: options.hold, ..Submission::default() };
+    let submission = options.submission(spec.clone(), None)?;
     let submitted = signals.unless_ended(async { Ok(client.submit(submission).await?) }).await.map_err(unable)?;
     submitted.warning.iter().for_each(|warning| complain(format_args!("srun: warning: {warning}")));
     let job = submitted.job;

@@ -15,11 +15,11 @@ use drover_model::filename::{self, Subject, varies_by_task};
 use drover_model::tasks::{Attach, Program, Route, ToTasks};
 use drover_model::text::whole_number;
 use drover_model::variables::{self, pack};
-use drover_model::{Distribution, JobSpec, SpellingError, limits};
+use drover_model::{JobSpec, SpellingError, limits};
 use stream::{Broadcast, NodeStream};
 use tokio::sync::mpsc;
 
-use super::job_options::{JobOptions, SHARED, SHARED_UNIMPLEMENTED, check_memory_options, current_umask};
+use super::job_options::{Command, HINTS, JobOptions, LAUNCH, Reading, SHARED, SHARED_UNIMPLEMENTED, current_umask};
 use crate::client::{Client, JobWatch};
 use crate::failure::{Failure, Outcome};
 use crate::options::values::yes_or_no;
@@ -31,10 +31,9 @@ const SYNTAX: Syntax<JobOptions> = Syntax {
     usage: "srun [OPTION...] PROGRAM [ARGUMENT...]",
     options: &[
         SHARED,
+        LAUNCH,
+        HINTS,
         &[
-            opt("-m, --distribution=block|cyclic", "how ranks are dealt to nodes", |o, v| {
-                set(&mut o.step.distribution, distribution(v)?)
-            }),
             opt("--exact", "leave the job's other CPUs to other steps", |o, _| set(&mut o.step.exact, true)),
             opt("-I, --immediate[=SECONDS]", "give up unless resources are free by then", |o, v| {
                 set(&mut o.step.immediate, Some(seconds(v)?))
@@ -57,22 +56,14 @@ const SYNTAX: Syntax<JobOptions> = Syntax {
     unimplemented: &[
         SHARED_UNIMPLEMENTED,
         "accel-bind bcast bcast-exclude compress cpu-bind disable-status/X epilog external-launcher het-group \
-         msg-timeout multi-prog no-allocate/Z preserve-env/E prolog pty quit-on-interrupt relative/r resv-ports \
-         send-libs slurmd-debug task-epilog task-prolog threads/T wait/W whole x11",
+         msg-timeout multi-prog no-allocate/Z preserve-env/E prolog pty quit-on-interrupt relative/r \
+         send-libs slurmd-debug task-epilog task-prolog threads/T wait/W whole",
     ],
     variables: "SLURM_KILL_BAD_EXIT=kill-on-bad-exit SLURM_LABELIO=label SLURM_OVERLAP=overlap \
         SLURM_UNBUFFEREDIO=unbuffered SRUN_CPUS_PER_TASK=cpus-per-task SRUN_EXPORT_ENV=export",
     stops_at_operand: true,
     misuse_status: 255,
 };
-
-fn distribution(text: &str) -> Result<Distribution, SpellingError> {
-    match text {
-        "block" | "*" => Ok(Distribution::Block),
-        "cyclic" => Ok(Distribution::Cyclic),
-        _ => Err(SpellingError::new(text, "block or cyclic")),
-    }
-}
 
 fn seconds(text: &str) -> Result<Duration, SpellingError> {
     let seconds = if text.is_empty() { Some(1) } else { whole_number::<u32>(text) };
@@ -82,12 +73,9 @@ fn seconds(text: &str) -> Result<Duration, SpellingError> {
 }
 
 pub async fn run(arguments: &[OsString]) -> Outcome {
-    let (mut options, given) = (JobOptions::default(), SYNTAX.parse(arguments)?);
-    check_memory_options(given.long_names())?;
-    SYNTAX.parse_environment()?.apply_to(&mut options)?;
-    given.apply_to(&mut options)?;
+    let Reading { options, command_line: given, .. } = Reading::new(Command::Srun, &SYNTAX, arguments)?;
     let executable = Path::new(given.operands.first().ok_or(Failure::new("No command given to execute"))?);
-    let mut spec = options.complete_spec("srun", &executable.file_name().unwrap_or_default().to_string_lossy())?;
+    let mut spec = options.complete_spec(&executable.file_name().unwrap_or_default().to_string_lossy())?;
     spec.command = Some(executable.to_string_lossy().into());
     let arguments = pack(given.operands.iter().map(|word| word.as_encoded_bytes()));
     let environment = options.exported(std::env::vars_os());
@@ -96,6 +84,10 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
 
     let mut signals = Signals::listen()?;
     let client = Client::new()?;
+    options.named_cluster(&client).await?;
+    if options.test_only {
+        return super::job_options::try_out(Command::Srun, &client, options.submission(spec, None)?).await;
+    }
     let (grant, mut watch) = match allot::surrounding_job(&options)? {
         Some(job) => {
             allot::warn_of_job_options(given.long_names());

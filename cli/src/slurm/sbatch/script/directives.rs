@@ -14,13 +14,13 @@ use super::words::{self, Split};
 use super::{Script, lines, repairs};
 use crate::failure::Failure;
 use crate::options::{Given, Syntax};
-use crate::slurm::job_options::{JobOptions, check_memory_options};
+use crate::slurm::job_options::{JobOptions, check_rivals};
 
 #[derive(Default)]
 pub struct Remarks {
     pub warnings: Vec<String>,
-    /// The options that are only hints.
-    pub hints: Vec<&'static str>,
+    /// The options of each directive.
+    pub given: Vec<Given<JobOptions>>,
 }
 
 pub fn apply(script: &Script, syntax: &Syntax<JobOptions>, options: &mut JobOptions) -> Result<Remarks, Failure> {
@@ -30,11 +30,11 @@ pub fn apply(script: &Script, syntax: &Syntax<JobOptions>, options: &mut JobOpti
     let first_command = lines.iter().position(|(_, line)| matches!(line, Line::Command | Line::Unmarked));
     let (header, body) = lines.split_at(first_command.unwrap_or(lines.len()));
 
-    let mut reader = Reader { syntax, options, origin, number: 0, names: Vec::new(), remarks: Remarks::default() };
+    let mut reader = Reader { syntax, options, origin, number: 0, remarks: Remarks::default() };
     for (number, line) in header {
         reader.at(*number, |reader| reader.header_line(line))?;
     }
-    check_memory_options(reader.names.iter().copied())?;
+    check_rivals(reader.remarks.given.iter().flat_map(Given::long_names))?;
     reader.foreign_lines(header)?;
     // Directives in a here-document belong to the script that it writes.
     let own_lines = texts[header.len()..].iter().take_while(|text| !text.contains("<<")).count();
@@ -48,8 +48,6 @@ struct Reader<'a> {
     origin: &'a str,
     /// The line being read.
     number: usize,
-    /// The long names of the options so far.
-    names: Vec<&'static str>,
     remarks: Remarks,
 }
 
@@ -81,8 +79,7 @@ impl Reader<'_> {
         let split = words::split(text).map_err(unclosed)?;
         let words: Vec<String> = split.words.iter().map(|word| word.text.clone()).collect();
         let given = apply_words(self.syntax, &words, self.options).map_err(|failure| self.explained(failure, text))?;
-        self.names.extend(given.long_names());
-        self.remarks.hints.extend(given.hints());
+        self.remarks.given.push(given);
         if let Some(doubt) = self.doubt(&split) {
             self.warn(doubt);
         }

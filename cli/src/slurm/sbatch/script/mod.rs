@@ -12,15 +12,16 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use directives::Remarks;
 use drover_model::limits;
-use drover_model::text::{excerpt, printable};
+use drover_model::text::excerpt;
 
 use crate::failure::Failure;
 use crate::options::Syntax;
-use crate::output::complain;
 use crate::slurm::job_options::JobOptions;
 
 const NO_INTERPRETER: &str = "This does not look like a batch script";
+const ONLY_BLANKS: &str = "Batch script contains only whitespace!";
 
 pub struct Script {
     pub text: Vec<u8>,
@@ -50,19 +51,16 @@ impl Script {
         read.map_err(|error| Failure::new(error).within(format!("Unable to read {origin}")))?;
         limits::check_size("script", bytes.len(), limits::SCRIPT)?;
         let text = without_leading_blanks(&bytes);
+        if text.is_empty() {
+            return Err(Failure::new(if bytes.is_empty() { "Batch script is empty!" } else { ONLY_BLANKS }));
+        }
         let first_line = 1 + bytes[..bytes.len() - text.len()].iter().filter(|byte| **byte == b'\n').count();
         check(text, origin, first_line).map_err(Failure::new)?;
         Ok(Script { text: mended(text), origin: Some(origin.into()), first_line })
     }
 
-    /// Warnings go to standard error, unless the options are quiet.
-    pub fn apply_directives(&self, syntax: &Syntax<JobOptions>, options: &mut JobOptions) -> Result<(), Failure> {
-        let remarks = directives::apply(self, syntax, options)?;
-        if !options.quiet {
-            remarks.warnings.iter().for_each(|warning| complain(format_args!("sbatch: warning: {}", printable(warning))));
-            syntax.warn_of_hints(remarks.hints);
-        }
-        Ok(())
+    pub fn apply_directives(&self, syntax: &Syntax<JobOptions>, options: &mut JobOptions) -> Result<Remarks, Failure> {
+        directives::apply(self, syntax, options)
     }
 }
 
@@ -80,10 +78,9 @@ fn check(text: &[u8], origin: &str, number: usize) -> Result<(), String> {
     let first = lines(text).next().unwrap_or_default().trim_ascii();
     let is_utf16 = [b"\xff\xfe", b"\xfe\xff", b"#\0", b"\0#"].iter().any(|start| text.starts_with(*start));
     Err(match first.strip_prefix(b"#!") {
-        _ if text.is_empty() => "Batch script is empty!".into(),
         _ if is_utf16 => "The script is saved as UTF-16; save it as UTF-8".into(),
         None | Some([]) => format!("{NO_INTERPRETER}. {}", missing_interpreter(text, origin, number)),
-        Some(_) if text.contains(&0) => "The script contains a NUL character, so it is not text".into(),
+        Some(_) if text.contains(&0) => "The script contains a NULL character, so it is not text".into(),
         Some(_) if first.contains(&b'\r') => "The script's lines end in CR alone; save it with Unix line breaks".into(),
         Some(_) => return Ok(()),
     })

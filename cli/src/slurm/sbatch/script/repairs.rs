@@ -64,15 +64,16 @@ fn close_gaps(words: &[String]) -> Vec<String> {
         }
     }
     let is_letter_with_sign = |word: &str| word.starts_with('-') && word.find('=') == Some(2);
-    let split_letter = |word: String| is_letter_with_sign(&word).then(|| with_right_dashes(&word)).flatten().ok_or(word);
+    let split_letter =
+        |word: String| is_letter_with_sign(&word).then(|| with_right_dashes(&word)).flatten().ok_or(word);
     closed.into_iter().flat_map(|word| split_letter(word).unwrap_or_else(|word| vec![word])).collect()
 }
 
 fn respellings(word: &str) -> Vec<Vec<String>> {
     // `--time0:01:00` and `--time:5`
-    let with_sign = word.find(|c: char| !c.is_ascii_alphabetic() && c != '-').and_then(|end| {
-        with_right_dashes(&format!("{}={}", &word[..end], word[end..].trim_start_matches([':', '='])))
-    });
+    let with_sign = word
+        .find(|c: char| !c.is_ascii_alphabetic() && c != '-')
+        .and_then(|end| with_right_dashes(&format!("{}={}", &word[..end], word[end..].trim_start_matches([':', '=']))));
     let without_separator = word.strip_suffix([';', ',']).map(|word| vec![word.to_owned()]);
     [with_right_dashes(word), with_sign, without_separator].into_iter().flatten().collect()
 }

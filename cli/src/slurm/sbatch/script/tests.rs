@@ -194,6 +194,7 @@ proptest! {
     fn what_is_accepted_starts_with_its_interpreter(
         text in "(#|!|#SBATCH|#PBS -|#BSUB -|l|nodes=|:|2| |\r|\n|é|'|-t){0,12}",
     ) {
-        prop_assert!(read(format!("\n#!{text}")).map_or(true, |reading| reading.text.starts_with(b"#!")));
+        let saved = format!("\n#!{text}");
+        prop_assert!(read(saved).map_or(true, |reading| reading.text.starts_with(b"#!")));
     }
 }

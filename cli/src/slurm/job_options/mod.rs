@@ -1,0 +1,106 @@
+//! The options that sbatch, srun and salloc share, so that all three read each of them alike.
+
+mod environment;
+mod gpus;
+mod own;
+mod sources;
+mod submitting;
+mod table;
+#[cfg(test)]
+mod tests;
+pub mod values;
+pub mod variables;
+
+use std::fmt::Display;
+
+use drover_model::dependency::Dependency;
+use drover_model::{Distribution, JobSpec, NodeName};
+pub use environment::current_umask;
+pub use own::{BatchOptions, StepOptions};
+pub use sources::{Reading, check_rivals};
+pub use submitting::{path_text, submit_line, try_out, with_chosen_status};
+pub use table::{HINTS, LAUNCH, SHARED, SHARED_UNIMPLEMENTED};
+
+use crate::failure::Failure;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Command {
+    #[default]
+    Sbatch,
+    Srun,
+    Salloc,
+}
+
+impl Command {
+    pub fn name(self) -> &'static str {
+        match self {
+            Command::Sbatch => "sbatch",
+            Command::Srun => "srun",
+            Command::Salloc => "salloc",
+        }
+    }
+
+    /// Programs match these words, also for the mistakes that Drover finds before it asks the controller.
+    pub fn refusal(self, why: impl Display) -> Failure {
+        Failure::new(why).within(match self {
+            Command::Sbatch => "Batch job submission failed",
+            Command::Srun => "Unable to allocate resources",
+            Command::Salloc => "Job submit/allocate failed",
+        })
+    }
+}
+
+/// What the options of any of the three commands have set.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobOptions {
+    pub command: Command,
+    /// What goes into the job as it stands. `complete_spec` adds the rest.
+    pub spec: JobSpec,
+    pub name: Option<String>,
+    pub chdir: Option<String>,
+    pub input: Option<String>,
+    pub output: Option<String>,
+    pub error: Option<String>,
+    pub append: Option<bool>,
+    pub export: Option<String>,
+    pub get_user_env: bool,
+    pub hold: bool,
+    pub quiet: bool,
+    pub verbose: bool,
+    pub test_only: bool,
+    pub clusters: Option<String>,
+    pub dependency: Option<Dependency>,
+    /// `--nodelist` in its own order and with its repeats, which the arbitrary distribution goes by.
+    pub hosts: Vec<NodeName>,
+    pub distribution: Option<Spreading>,
+    pub batch: BatchOptions,
+    pub step: StepOptions,
+    /// The names of the resource limits to pass on. `None` is all of them.
+    propagate: Option<Vec<&'static str>>,
+    gpus: gpus::GpuOptions,
+    /// `--exclusive=user`
+    shares_with_own_jobs: bool,
+    /// Hints that scripts read back from their environment, as the variable and its value.
+    echoed: std::collections::BTreeMap<&'static str, u32>,
+}
+
+/// `--distribution`
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spreading {
+    pub over_nodes: Distribution,
+    /// As `SLURM_DISTRIBUTION` spells it, with the parts about sockets and cores.
+    pub text: String,
+}
+
+impl JobOptions {
+    pub fn new(command: Command) -> JobOptions {
+        JobOptions { command, ..JobOptions::default() }
+    }
+
+    pub fn warn(&self, message: impl Display) {
+        if !self.quiet {
+            let message = drover_model::text::printable(&message.to_string()).into_owned();
+            crate::output::complain(format_args!("{}: warning: {message}", self.command.name()));
+        }
+    }
+}
