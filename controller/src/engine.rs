@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use drover_model::api::Edit;
 use drover_model::config::Config;
-use drover_model::dependency::Dependency;
+use drover_model::dependency::{Dependency, Standing};
 use drover_model::link::{Inventory, Order, Report};
-use drover_model::{NodeName, Refusal};
+use drover_model::{JobRef, NodeName, Refusal};
 use tokio::sync::{mpsc, oneshot, watch};
 use tonic::Status;
 
@@ -112,6 +112,7 @@ impl Engine {
         let handle = Handle { inputs: sender, snapshots: receiver, statistics: Counters::default() };
         let (errands, queued) = mpsc::unbounded_channel();
         tokio::spawn(errands::run(queued, handle.clone(), store.clone()));
+        let store = store.ahead_of_readers();
         Ok((Engine { store, leader, epoch, core, links: HashMap::new(), inputs, snapshots, errands }, handle))
     }
 
@@ -173,16 +174,18 @@ impl Engine {
         match event {
             Event::Submit { owner, submission, past } => {
                 past.earlier = self.store.job_with_key(owner.uid, &submission.key).await?;
-                past.outcomes = self.outcomes_for(submission.dependency.as_ref()).await?;
+                past.outcomes = self.outcomes_for(submission.dependency.iter()).await?;
             }
             Event::ChangeJob { change, past, .. } => match &change.edit {
-                Edit::Update(settings) => past.outcomes = self.outcomes_for(settings.dependency().as_ref()).await?,
+                Edit::Update(settings) => past.outcomes = self.outcomes_for(settings.dependency().iter()).await?,
                 Edit::Requeue(_) if self.core.state().jobs.named(&change.target()).next().is_none() => {
                     for ids in self.store.ids_named(&[change.target()]).await?.chunks(Store::PAGE) {
-                        past.ended.extend(
-                            self.store.records(ids, Which::default()).await?.into_iter().map(|record| record.job),
-                        );
+                        let records = self.store.records(ids, Which::default()).await?;
+                        past.ended.extend(records.into_iter().map(|record| record.job));
                     }
+                    let waiting = past.ended.iter().filter(|job| job.dependency_standing() == Standing::Open);
+                    let dependencies: Vec<&Dependency> = waiting.flat_map(|job| &job.dependency).collect();
+                    past.outcomes = self.outcomes_for(dependencies.into_iter()).await?;
                 }
                 _ => {}
             },
@@ -191,10 +194,11 @@ impl Engine {
         Ok(())
     }
 
-    async fn outcomes_for(&self, dependency: Option<&Dependency>) -> Result<Vec<Outcome>, StoreError> {
+    async fn outcomes_for(&self, dependencies: impl Iterator<Item = &Dependency>) -> Result<Vec<Outcome>, StoreError> {
         let is_live_and_alone = |id| self.core.state().jobs.get(id).is_some_and(|job| job.array.is_none());
-        let named = dependency.into_iter().flat_map(Dependency::jobs).filter(|named| !is_live_and_alone(named.id));
-        self.store.outcomes(&named.cloned().collect::<Vec<_>>()).await
+        let named: Vec<JobRef> =
+            dependencies.flat_map(Dependency::jobs).filter(|named| !is_live_and_alone(named.id)).cloned().collect();
+        self.store.outcomes(&named).await
     }
 
     fn admit(&mut self, input: Input) -> Option<(Event, Option<Reply>)> {

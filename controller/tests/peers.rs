@@ -1,12 +1,15 @@
 //! A real controller, and peers over real TLS that are not what they claim or send what no agent would.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::api::{Cluster, NodeChange, NodeEdit, Submission, TokenRequest};
+use drover_controller::Source;
+use drover_model::api::*;
 use drover_model::config::Config;
 use drover_model::link::{Inventory, Report};
-use drover_model::{Megabytes, Resources};
+use drover_model::settings::{Setting, Settings};
+use drover_model::{Batch, JobId, JobRef, JobSpec, Megabytes, Payload, Refusal, Resources};
 use drover_proto::v1::controller_client::ControllerClient;
 use drover_proto::v1::link_client::LinkClient;
 use drover_proto::{Wire, v1};
@@ -29,8 +32,9 @@ impl Site {
     async fn start() -> Site {
         let dir = tempfile::tempdir().unwrap();
         let config = Config::default().with_file("listen = '127.0.0.1:0'\nadmin_hosts = 'trusted'").unwrap();
+        let source = Source(Arc::new(move || Ok(config.clone())));
         let state_dir = dir.path().to_owned();
-        tokio::spawn(async move { drover_controller::run(config, &state_dir).await.unwrap() });
+        tokio::spawn(async move { drover_controller::run(source, &state_dir).await.unwrap() });
         let socket = dir.path().join(GATEWAY_SOCKET);
         let appears = async {
             while !socket.exists() {
@@ -48,7 +52,8 @@ impl Site {
     }
 
     async fn cluster(&mut self) -> Cluster {
-        Cluster::from_wire(self.admin.describe_cluster(()).await.unwrap().into_inner()).unwrap()
+        Cluster::from_wire(self.admin.describe_cluster(v1::ClusterQuery::default()).await.unwrap().into_inner())
+            .unwrap()
     }
 
     async fn token(&mut self, node: Option<&str>) -> Token {
@@ -97,7 +102,8 @@ fn own_uid() -> u32 {
 
 fn inventory(resources: Resources) -> v1::FromAgent {
     let address = ([0, 0, 0, 0], 7818).into();
-    let inventory = Inventory { boot_id: "boot".into(), address, resources, ports: Vec::new(), attempts: Vec::new() };
+    let inventory =
+        Inventory { boot_id: "boot".into(), address, resources, ports: Vec::new(), attempts: Vec::new(), vitals: None };
     v1::FromAgent { report: Report::Inventory(inventory).into_wire() }
 }
 
@@ -111,7 +117,9 @@ async fn open_link(channel: Channel, messages: Vec<v1::FromAgent>) -> Result<Str
 async fn without_a_certificate_one_can_only_join() {
     let mut site = Site::start().await;
     let token = site.token(None).await;
-    let listing = ControllerClient::new(site.as_stranger(&token)).describe_cluster(claiming(own_uid(), ())).await;
+    let listing = ControllerClient::new(site.as_stranger(&token))
+        .describe_cluster(claiming(own_uid(), v1::ClusterQuery::default()))
+        .await;
     assert_eq!(listing.unwrap_err().code(), Code::Unauthenticated);
     assert_eq!(
         open_link(site.as_stranger(&token), vec![inventory(SOUND)]).await.unwrap_err().code(),
@@ -170,6 +178,83 @@ async fn a_user_on_a_node_passes_neither_for_its_agent_nor_for_another_user() {
     assert_ne!(site.cluster().await.nodes[0].node.holds[0].owner_name(), "someone");
 }
 
+/// A controller without root serves no other user, but takes its own for an ordinary one on a host such as "other".
+fn ordinary_uid() -> u32 {
+    if own_uid() == 0 { 12345 } else { own_uid() }
+}
+
+fn settings(pairs: &[(&str, &str)]) -> Settings {
+    Settings {
+        items: pairs.iter().map(|(key, value)| Setting { key: (*key).into(), value: (*value).into() }).collect(),
+    }
+}
+
+#[tokio::test]
+async fn an_ordinary_user_changes_nothing_of_the_site() {
+    let (mut site, identity) = Site::with_node("other").await;
+    let mut client = ControllerClient::new(site.as_node(&identity));
+    let reserving = |users| -> v1::SiteChange {
+        let settings = settings(&[("StartTime", "now"), ("Duration", "5"), ("Nodes", "ALL"), ("Users", users)]);
+        SiteChange { verb: Verb::Create, kind: SiteKind::Reservation, name: "r".into(), settings }.into_wire()
+    };
+    let deleting: v1::SiteChange =
+        SiteChange { verb: Verb::Delete, kind: SiteKind::Partition, name: "main".into(), settings: settings(&[]) }
+            .into_wire();
+    let errors = [
+        client.change_site(claiming(ordinary_uid(), reserving("root"))).await.err(),
+        client.change_site(claiming(ordinary_uid(), deleting)).await.err(),
+        client.reconfigure(claiming(ordinary_uid(), ())).await.err(),
+        client.read_statistics(claiming(ordinary_uid(), v1::StatisticsQuery { reset: true })).await.err(),
+    ];
+    assert_eq!(errors.map(|error| error.map(|status| status.code())), [Some(Code::PermissionDenied); 4]);
+
+    for users in ["root,no-such-user", "-no-such-user", "4000000001"] {
+        let status = site.admin.change_site(reserving(users)).await.unwrap_err();
+        assert!(status.message().starts_with("Invalid user id: the controller's host has no user"), "{status}");
+    }
+    site.admin.change_site(reserving("root,0")).await.unwrap();
+    let cluster = site.cluster().await;
+    assert_eq!((cluster.reservations.len(), cluster.partitions.len()), (1, 1));
+}
+
+#[tokio::test]
+async fn an_ordinary_user_neither_suspends_nor_gains_priority_nor_touches_anothers_job() {
+    let (mut site, identity) = Site::with_node("other").await;
+    let _link = open_link(site.as_node(&identity), vec![inventory(SOUND)]).await.unwrap();
+    let reports = async {
+        while site.cluster().await.nodes[0].node.is_silent() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), reports).await.expect("the node did not report");
+    let mut client = ControllerClient::new(site.as_node(&identity));
+    let held = |key: &str, nice, priority| -> v1::Submission {
+        let spec = JobSpec { batch: Some(Batch::default()), nice, priority, ..JobSpec::default() };
+        let payload = Some(Payload::default());
+        Submission { key: key.into(), spec, payload, hold: true, ..Submission::default() }.into_wire()
+    };
+    let status = client.submit(claiming(ordinary_uid(), held("a", -1, None))).await.unwrap_err();
+    assert_eq!(status.code(), Code::PermissionDenied);
+    let submitted = client.submit(claiming(ordinary_uid(), held("a", 0, Some(u32::MAX)))).await.unwrap();
+    assert!(submitted.into_inner().warning.unwrap().contains("only an administrator may set a priority"));
+    site.admin.submit(held("b", -1, None)).await.unwrap();
+
+    let mut edits = vec![(1, Edit::Suspend), (1, Edit::Resume), (1, Edit::Update(settings(&[("Nice", "-1")])))];
+    if ordinary_uid() != own_uid() {
+        let (requeue, rename) = (Requeue { attempt: 0, hold: true }, settings(&[("Name", "mine")]));
+        let others = [Edit::Cancel, Edit::Hold, Edit::Release, Edit::Top, Edit::Requeue(requeue), Edit::Update(rename)];
+        edits.extend(others.map(|edit| (2, edit)));
+        let script = client.read_payload(claiming(ordinary_uid(), v1::JobReference { job: 2 })).await;
+        assert_eq!(script.unwrap_err().code(), Code::PermissionDenied);
+    }
+    for (job, edit) in edits {
+        let changes = vec![JobChange::new(JobRef::whole(JobId(job)), edit.clone())].into_wire();
+        let reply = client.change_jobs(claiming(ordinary_uid(), v1::JobChanges { changes })).await.unwrap();
+        let refusals = Vec::<JobRefusal>::from_wire(reply.into_inner().refusals).unwrap();
+        assert!(matches!(refusals[..], [JobRefusal { refusal: Refusal::Denied(_), .. }]), "{edit:?}: {refusals:?}");
+    }
+}
+
 #[tokio::test]
 async fn a_malformed_message_gets_its_cause_and_changes_nothing() {
     let (mut site, identity) = Site::with_node("a").await;
@@ -189,8 +274,7 @@ async fn a_malformed_message_gets_its_cause_and_changes_nothing() {
         assert!(status.message().contains(cause), "{status}");
     }
 
-    let keyless: v1::Submission =
-        Submission { key: String::new(), spec: Default::default(), payload: None, hold: false }.into_wire();
+    let keyless: v1::Submission = Submission::default().into_wire();
     for (submission, cause) in [(v1::Submission::default(), "spec: missing"), (keyless, "needs a key")] {
         let status = site.admin.submit(submission).await.unwrap_err();
         assert!(status.message().contains(cause), "{status}");

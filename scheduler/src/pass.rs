@@ -8,12 +8,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use drover_model::{
-    Forecast, Job, JobId, JobSpec, JobState, NodeName, Reason, ReservationFlag, Share, TimeLimit, Timestamp,
+    Forecast, Job, JobId, JobState, License, NodeName, Reason, ReservationFlag, Share, TimeLimit, Timestamp,
 };
 
 use crate::place::{Candidate, place};
-use crate::slot::{HORIZON, NEVER, Slot, Span, span};
-use crate::wish::{Wish, whole_minutes};
+use crate::slot::{HORIZON, NEVER, Slot, Span};
+use crate::wish::{Line, Wish, whole_minutes};
 use crate::{Plan, Snapshot, Start, Wait};
 
 /// How long a job that should be over is expected to stay.
@@ -30,12 +30,12 @@ pub struct Pass<'s, 'a> {
     slot_of: HashMap<&'a NodeName, usize>,
     free_licenses: HashMap<&'a str, u32>,
     running_elements: HashMap<JobId, u32>,
-    /// Partitions in which some job already waits for resources.
-    contended: HashSet<&'a str>,
+    /// Where some job already waits for resources.
+    contended: HashSet<Line<'a>>,
     promises: u32,
     misfits: usize,
     /// Deep queues are mostly runs of like jobs, and what stopped one stops the next.
-    last_misfit: Option<(&'a JobSpec, Reason)>,
+    last_misfit: Option<(&'a Job, Reason)>,
     plan: Plan,
 }
 
@@ -98,6 +98,8 @@ impl<'s, 'a> Pass<'s, 'a> {
                 JobState::Suspended => HORIZON,
                 _ => job.limit_reached().unwrap_or(HORIZON),
             };
+            let own = snapshot.reservations.iter().find(|own| Some(&own.name) == job.spec.reservation.as_ref());
+            let end = own.map_or(end, |own| end.min(own.end));
             pass.occupy(job, end.max(snapshot.now + MOMENT), job.occupied().map(|share| job.in_use(share)));
         }
         pass
@@ -123,25 +125,26 @@ impl<'s, 'a> Pass<'s, 'a> {
 
     /// Starts the job, or one more of the elements that it stands for.
     fn start(&mut self, job: &'a Job) -> Result<(), Outlook> {
+        let depth = self.snapshot.config.backfill_depth;
+        let gets_no_promise = |reason| self.promises >= depth || reason == Reason::ReqNodeNotAvail;
+        if let Some((_, reason)) = self.last_misfit.filter(|(last, why)| gets_no_promise(*why) && are_alike(last, job))
+        {
+            self.check_counts(job).map_err(|reason| (reason, None))?;
+            return Err((if reason == Reason::Resources { Reason::Priority } else { reason }, None));
+        }
         let wishes = Wish::all_of(job, self.snapshot).map_err(|reason| (reason, None))?;
         self.check_counts(job).map_err(|reason| (reason, None))?;
-        let depth = self.snapshot.config.backfill_depth;
-        let is_behind = |wish: &Wish| self.contended.contains(wish.partition.name.as_str());
-        let like_last = self.last_misfit.filter(|(last, _)| self.promises >= depth && are_alike(last, &job.spec));
-        match like_last {
-            Some((_, Reason::Resources)) => return Err((Reason::Priority, None)),
-            Some((_, reason)) => return Err((reason, None)),
-            None if (depth == 0 || self.misfits >= MAX_MISFITS) && wishes.iter().all(is_behind) => {
-                return Err((Reason::Priority, None));
-            }
-            None => {}
+        if (depth == 0 || self.misfits >= MAX_MISFITS)
+            && wishes.iter().all(|wish| self.contended.contains(&wish.line()))
+        {
+            return Err((Reason::Priority, None));
         }
-        let Some(start) = wishes.iter().find_map(|wish| self.start_now(job, wish)) else {
+        let Some((wish, start)) = wishes.iter().find_map(|wish| Some((wish, self.start_now(job, wish)?))) else {
             let outlook = self.wait(wishes);
-            (self.last_misfit, self.misfits) = (Some((&*job.spec, outlook.0)), self.misfits + 1);
+            (self.last_misfit, self.misfits) = (Some((job, outlook.0)), self.misfits + 1);
             return Err(outlook);
         };
-        self.occupy(job, span(self.snapshot.now, start.time_limit).end.min(HORIZON), start.shares.iter().cloned());
+        self.occupy(job, wish.span(self.snapshot.now, start.time_limit).end.min(HORIZON), start.shares.iter().cloned());
         self.plan.starts.push(start);
         Ok(())
     }
@@ -150,6 +153,13 @@ impl<'s, 'a> Pass<'s, 'a> {
         let running = self.running_elements.get(&job.family()).copied().unwrap_or(0);
         if job.array.as_ref().and_then(|array| array.throttle).is_some_and(|most| running >= most) {
             return Err(Reason::JobArrayTaskLimit);
+        }
+        // The configuration may have changed, and a job that waits for the next change holds nobody up.
+        let exists = |asked: &License| {
+            self.snapshot.config.licenses.iter().any(|all| all.name == asked.name && all.count >= asked.count)
+        };
+        if !job.spec.licenses.iter().all(exists) {
+            return Err(Reason::Licenses);
         }
         let mut outcome = Ok(());
         for license in &job.spec.licenses {
@@ -164,7 +174,7 @@ impl<'s, 'a> Pass<'s, 'a> {
 
     fn start_now(&self, job: &Job, wish: &Wish<'a>) -> Option<Start> {
         let now = self.snapshot.now;
-        let try_for = |limit| Some(self.start_of(job, wish, limit, self.fit(wish, &span(now, limit))?));
+        let try_for = |limit| Some(self.start_of(job, wish, limit, self.fit(wish, &wish.span(now, limit))?));
         try_for(wish.limit).or_else(|| {
             (wish.least_limit < wish.limit).then(|| try_for(wish.least_limit))??;
             let beginnings = self.slots.iter().flat_map(|slot| &slot.claims).map(|claim| claim.0.start);
@@ -175,9 +185,9 @@ impl<'s, 'a> Pass<'s, 'a> {
         })
     }
 
-    fn start_of(&self, job: &Job, wish: &Wish, time_limit: TimeLimit, shares: Vec<Share>) -> Start {
+    fn start_of(&self, job: &Job, wish: &Wish<'a>, time_limit: TimeLimit, shares: Vec<Share>) -> Start {
         let partition = wish.partition.name.clone();
-        let is_backfill = self.contended.contains(partition.as_str());
+        let is_backfill = self.contended.contains(&wish.line());
         Start { attempt: job.attempt_id(), spec: job.spec.clone(), partition, time_limit, shares, is_backfill }
     }
 
@@ -202,7 +212,7 @@ impl<'s, 'a> Pass<'s, 'a> {
         // A job that must wait for a repair holds nobody up.
         wishes.retain(|wish| self.could_fit(wish, |_| true));
         let meets_no_maintenance = |wish: &Wish<'a>| {
-            let span = span(now, wish.least_limit);
+            let span = wish.span(now, wish.least_limit);
             self.could_fit(wish, |slot| !wish.barriers(slot, &span).any(|other| other.has(ReservationFlag::Maint)))
         };
         let reason = match wishes.first() {
@@ -211,18 +221,18 @@ impl<'s, 'a> Pass<'s, 'a> {
             _ if !wishes.iter().any(meets_no_maintenance) => Reason::Maintenance,
             _ => {
                 let before = self.contended.len();
-                self.contended.extend(wishes.iter().map(|wish| wish.partition.name.as_str()));
+                self.contended.extend(wishes.iter().map(Wish::line));
                 if self.contended.len() > before { Reason::Resources } else { Reason::Priority }
             }
         };
-        // The first in each partition gets its promise however many other partitions have used up.
+        // The first in each line gets its promise however many other lines have used up.
         if self.promises >= self.snapshot.config.backfill_depth && reason != Reason::Resources {
             return (reason, None);
         }
         self.promises += 1;
         let Some((start, wish, shares)) = self.earliest(wishes, now) else { return (reason, None) };
         let nodes = shares.iter().map(|share| share.node.clone()).collect();
-        self.claim(&span(start, wish.limit), shares.into_iter());
+        self.claim(&wish.span(start, wish.limit), shares.into_iter());
         (reason, (start < HORIZON).then_some(Forecast { start, nodes }))
     }
 
@@ -233,7 +243,7 @@ impl<'s, 'a> Pass<'s, 'a> {
         let instants: BTreeSet<Timestamp> = ends.chain(edges).chain([from]).collect();
         let instants: Vec<Timestamp> = instants.range(from..NEVER).copied().collect();
         let starts = wishes.into_iter().filter_map(|wish| {
-            let try_at = |at: &Timestamp| Some((*at, self.fit(&wish, &span(*at, wish.limit))?));
+            let try_at = |at: &Timestamp| Some((*at, self.fit(&wish, &wish.span(*at, wish.limit))?));
             let mut open = instants.as_slice();
             if let Some(own) = wish.reservation {
                 open = &open[open.partition_point(|at| *at < own.start)..open.partition_point(|at| *at < own.end)];
@@ -248,7 +258,9 @@ impl<'s, 'a> Pass<'s, 'a> {
     }
 }
 
-fn are_alike(a: &JobSpec, b: &JobSpec) -> bool {
+fn are_alike(first: &Job, second: &Job) -> bool {
+    let (a, b) = (&first.spec, &second.spec);
     (&a.request, &a.partition, &a.reservation, &a.prefer) == (&b.request, &b.partition, &b.reservation, &b.prefer)
-        && (a.time_limit, a.time_min) == (b.time_limit, b.time_min)
+        && (a.time_limit, a.time_min, a.deadline) == (b.time_limit, b.time_min, b.deadline)
+        && (a.reservation.is_none() || (first.owner.uid, &a.account) == (second.owner.uid, &b.account))
 }

@@ -6,7 +6,10 @@ use drover_model::config::{Partition, PartitionState};
 use drover_model::{Job, JobSpec, NodeCount, Reason, Request, Reservation, ReservationFlag, TimeLimit, Timestamp};
 
 use crate::Snapshot;
-use crate::slot::{Slot, Span, overlap};
+use crate::slot::{NEVER, Slot, Span, overlap, span};
+
+/// The names of a partition and a reservation.
+pub type Line<'a> = (&'a str, Option<&'a str>);
 
 pub struct Wish<'a> {
     pub partition: &'a Partition,
@@ -35,7 +38,11 @@ impl<'a> Wish<'a> {
     /// The best comes first. Without any, it gives the reason.
     pub fn all_of(job: &'a Job, snapshot: &Snapshot<'a>) -> Result<Vec<Wish<'a>>, Reason> {
         let spec = &*job.spec;
-        let find = |name: &String| snapshot.reservations.iter().find(|known| known.name == *name);
+        let find = |name: &String| {
+            let named = snapshot.reservations.iter().find(|known| known.name == *name);
+            // Its owner may have been taken off the list since the job was submitted.
+            named.filter(|reservation| reservation.admits(&job.owner, spec.account.as_deref()))
+        };
         let reservation = spec.reservation.as_ref().map(|name| find(name).ok_or(Reason::Reservation)).transpose()?;
         let (mut wishes, mut objection) = (Vec::new(), Reason::PartitionConfig);
         for partition in spec.partitions().filter_map(|name| snapshot.config.partition(name)) {
@@ -53,6 +60,16 @@ impl<'a> Wish<'a> {
         }
         wishes.sort_by_key(|wish| std::cmp::Reverse(wish.partition.priority_tier));
         if wishes.is_empty() { Err(objection) } else { Ok(wishes) }
+    }
+
+    /// When the job would run. It is stopped when its reservation ends, whatever its limit.
+    pub fn span(&self, start: Timestamp, limit: TimeLimit) -> Span {
+        start..span(start, limit).end.min(self.reservation.map_or(NEVER, |own| own.end))
+    }
+
+    /// Jobs wait in line behind those that want the same nodes.
+    pub fn line(&self) -> Line<'a> {
+        (&self.partition.name, self.reservation.map(|own| own.name.as_str()))
     }
 
     pub fn suits(&self, slot: &Slot) -> bool {

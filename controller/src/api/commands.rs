@@ -11,7 +11,7 @@ use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::access::{Person, person};
-use super::{Api, Stream, cluster, mismatch};
+use super::{Api, Stream, cluster, mismatch, users};
 use crate::core::{Answer, Event, Precedents};
 use crate::now;
 use crate::statistics::Timer;
@@ -130,7 +130,9 @@ impl Controller for Api {
     async fn change_site(&self, request: Request<v1::SiteChange>) -> Reply<v1::SiteChanged> {
         let (caller, _timer) = self.caller(&request, "REQUEST_UPDATE_PARTITION")?;
         caller.may_administer("change a partition, a reservation or a node").map_err(refused)?;
-        match self.engine.apply(Event::ChangeSite(read::<_, SiteChange>(request)?)).await? {
+        let (change, state): (SiteChange, _) = (read(request)?, self.engine.snapshot()?);
+        let checked = spawn_blocking(move || users::check_reservation(&state, &change).map(|()| change));
+        match self.engine.apply(Event::ChangeSite(checked.await.map_err(|_| mismatch())?.map_err(refused)?)).await? {
             Answer::Name(name) => Ok(Response::new(v1::SiteChanged { name })),
             _ => Err(mismatch()),
         }

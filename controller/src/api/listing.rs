@@ -42,9 +42,11 @@ where
     receiver.into()
 }
 
-fn live_candidates<'a>(state: &'a State, filter: &JobFilter) -> BTreeMap<JobId, &'a Job> {
-    let named = filter.jobs.iter().flat_map(|named| state.jobs.named(named));
-    state.jobs.all().take_while(|_| filter.jobs.is_empty()).chain(named).map(|job| (job.id, job)).collect()
+/// In the order of their ids.
+fn live_candidates<'a>(state: &'a State, filter: &JobFilter) -> impl Iterator<Item = &'a Job> {
+    let named: BTreeMap<JobId, &Job> =
+        filter.jobs.iter().flat_map(|named| state.jobs.named(named)).map(|job| (job.id, job)).collect();
+    state.jobs.all().take_while(|_| filter.jobs.is_empty()).chain(named.into_values())
 }
 
 /// The references of a filter by their ids. Without any, it selects everything.
@@ -59,41 +61,58 @@ impl Selection<'_> {
 
     /// As much of the job as is named.
     fn narrow(&self, job: Job) -> Option<Job> {
+        if self.0.is_empty() {
+            return Some(job);
+        }
         let references = [job.id, job.family()].into_iter().filter_map(|id| self.0.get(&id)).flatten();
         let references: Vec<&&JobRef> = references.filter(|named| named.names(&job)).collect();
-        if self.0.is_empty() || references.iter().any(|named| named.indices.is_none()) {
+        if references.iter().any(|named| named.indices.is_none()) {
             return Some(job);
         }
         let array = job.array.as_ref()?;
         let parts: Vec<Indices> =
             references.iter().filter_map(|named| array.indices.common(named.indices.as_ref()?)).collect();
-        let indices = Indices::collect(parts.iter().flat_map(Indices::iter).collect::<BTreeSet<u32>>())?;
+        let indices = match <[Indices; 1]>::try_from(parts) {
+            Ok([only]) => only,
+            Err(parts) => Indices::collect(parts.iter().flat_map(Indices::iter).collect::<BTreeSet<u32>>())?,
+        };
         Some(Job { array: Some(array.part(indices)), ..job })
+    }
+}
+
+impl Sink<v1::JobPage> {
+    async fn send_jobs(&self, jobs: Vec<Job>, filter: &JobFilter) -> Result<(), Status> {
+        let lightened = |mut job: Job| {
+            job.attempt.iter_mut().filter(|_| filter.without_steps).for_each(|attempt| attempt.steps.clear());
+            job.into_wire()
+        };
+        let jobs: Vec<v1::Job> = jobs.into_iter().map(lightened).collect();
+        for jobs in drover_proto::pages(jobs) {
+            self.send(v1::JobPage { jobs }).await?;
+        }
+        Ok(())
     }
 }
 
 impl Api {
     pub(super) fn job_pages(&self, filter: JobFilter) -> Stream<v1::JobPage> {
         let api = self.clone();
-        stream(async move |pages| {
+        stream(async move |pages: Sink<v1::JobPage>| {
             // The snapshot comes first: a job that it lacks has by then been committed as ended, so none is missed.
             let state = api.engine.snapshot()?;
             let selection = Selection::of(&filter);
-            let live: Vec<&Job> =
-                live_candidates(&state, &filter).into_values().filter(|job| filter.admits(job)).collect();
+            let live: Vec<&Job> = live_candidates(&state, &filter).filter(|job| filter.admits(job)).collect();
             for page in live.chunks(Store::PAGE) {
-                let jobs = page.iter().filter_map(|job| selection.narrow(Job::clone(job)));
-                pages.send(v1::JobPage { jobs: jobs.map(Wire::into_wire).collect() }).await?;
+                let jobs: Vec<Job> = page.iter().filter_map(|job| selection.narrow(Job::clone(job))).collect();
+                pages.send_jobs(jobs, &filter).await?;
             }
 
-            let mut ended =
+            let ended =
                 if filter.ended_since.is_some() { api.stored_candidates(&state, &filter).await? } else { Vec::new() };
-            // What has left an array since the snapshot is listed as part of that.
-            ended.retain(|id| state.jobs.get(*id).is_none() && state.has_given_out(*id));
             for ids in ended.chunks(Store::PAGE) {
                 let jobs = api.store.records(ids, Which::default()).await?.into_iter().map(|record| record.job);
-                let jobs = jobs.filter(|job| filter.admits(job)).filter_map(|job| selection.narrow(job));
-                pages.send(v1::JobPage { jobs: jobs.map(Wire::into_wire).collect() }).await?;
+                let jobs = jobs.filter(|job| filter.admits(job)).filter_map(|job| selection.narrow(job)).collect();
+                pages.send_jobs(jobs, &filter).await?;
             }
             Ok(())
         })
@@ -108,31 +127,52 @@ impl Api {
             // An earlier attempt may match where the present one does not.
             let of_any_attempt =
                 JobFilter { states: Vec::new(), nodes: Vec::new(), partitions: Vec::new(), ..filter.clone() };
-            let live = live_candidates(&state, &filter).into_values().filter(|job| of_any_attempt.admits(job));
+            let live = live_candidates(&state, &filter).filter(|job| of_any_attempt.admits(job));
             let mut ids: BTreeSet<JobId> = live.map(|job| job.id).collect();
             ids.extend(api.stored_candidates(&state, &filter).await?);
             let which = Which { ended_steps: with_steps, earlier_attempts: with_earlier_attempts };
+            // Read again later, what waits of an array could lack indices that have left it meanwhile.
+            let in_memory = |id: &JobId| {
+                let has_past = |job: &Job| {
+                    job.count() == 1
+                        && (with_steps && job.attempt.is_some() || with_earlier_attempts && job.restarts > 0)
+                };
+                state.jobs.get(*id).filter(|job| !has_past(job))
+            };
             for ids in Vec::from_iter(ids).chunks(Store::PAGE) {
-                let mut records = Vec::new();
-                for JobRecord { mut job, steps } in api.store.records(ids, which).await? {
+                let stored: Vec<JobId> = ids.iter().copied().filter(|id| in_memory(id).is_none()).collect();
+                let mut found = api.store.records(&stored, which).await?;
+                found.extend(
+                    ids.iter().filter_map(in_memory).map(|job| JobRecord { job: Job::clone(job), steps: Vec::new() }),
+                );
+                found.sort_by_key(|record| record.job.id);
+                let mut records: Vec<v1::JobRecord> = Vec::new();
+                for JobRecord { mut job, steps } in found {
                     job.reason = state.jobs.get(job.id).map(|live| live.reason).unwrap_or_default();
+                    job.attempt.iter_mut().for_each(|attempt| attempt.steps.clear());
                     let steps = if with_steps { steps } else { Vec::new() };
                     let job = Some(job).filter(|job| filter.admits(job)).and_then(|job| selection.narrow(job));
-                    records.extend(job.map(|job| JobRecord { job, steps }));
+                    records.extend(job.map(|job| JobRecord { job, steps }.into_wire()));
                 }
-                pages.send(v1::RecordPage { records: records.into_wire() }).await?;
+                for records in drover_proto::pages(records) {
+                    pages.send(v1::RecordPage { records }).await?;
+                }
             }
             Ok(())
         })
     }
 
+    /// The jobs that had ended when `state` was taken.
     async fn stored_candidates(&self, state: &State, filter: &JobFilter) -> Result<Vec<JobId>, Status> {
         let is_all_in_memory = |named: &&JobRef| state.jobs.get(named.id).is_some_and(|job| job.array.is_none());
         let named: Vec<JobRef> = filter.jobs.iter().filter(|named| !is_all_in_memory(named)).cloned().collect();
-        Ok(match filter.ended_since {
+        let mut ids = match filter.ended_since {
             Some(since) if filter.jobs.is_empty() => self.store.jobs_ended_since(since, filter).await?,
             _ => self.store.ids_named(&named).await?,
-        })
+        };
+        // What has left an array since then is listed as part of that.
+        ids.retain(|id| state.jobs.get(*id).is_none() && state.has_given_out(*id));
+        Ok(ids)
     }
 
     pub(super) fn job_updates(&self, id: JobId) -> Stream<v1::Job> {

@@ -1,12 +1,13 @@
 //! Dependencies. A term is judged when its job is submitted, and again whenever a job that it names starts or ends.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::dependency::{Condition, Standing, Term};
 use drover_model::{Cause, Indices, Job, JobId, JobRef, JobState, Refusal, Timestamp};
 
+use super::jobs::open_terms;
 use super::{Core, Happening};
 
 /// What a dependency needs to know of a job that has ended.
@@ -59,8 +60,10 @@ impl Core {
                 return problem(format!("there is no job {named}"));
             }
         }
-        let is_queued = self.state.jobs.get(job.family()).is_some() || self.state.jobs.get(job.id).is_some();
-        match is_queued && self.waits_for_itself(job) {
+        // Nothing can be waiting for a job that is only now submitted, but it may have guessed its own id.
+        let is_new = !self.state.has_given_out(job.family());
+        let names_itself = terms(job).filter_map(|term| term.job.as_ref()).any(|named| named.names(job));
+        match names_itself || (!is_new && self.waits_for_itself(job)) {
             true => Err(Refusal::invalid("Circular job dependency")),
             false => Ok(()),
         }
@@ -69,8 +72,7 @@ impl Core {
     fn waits_for_itself(&self, job: &Job) -> bool {
         let (mut seen, mut unvisited) = (BTreeSet::new(), vec![job]);
         while let Some(next) = unvisited.pop() {
-            for named in terms(next).filter(|term| term.standing == Standing::Open).filter_map(|term| term.job.as_ref())
-            {
+            for named in open_terms(next).filter_map(|term| term.job.as_ref()) {
                 if named.names(job) {
                     return true;
                 }
@@ -145,23 +147,29 @@ impl Core {
 
     /// Runs after every event, as a loop: one failure can cancel a chain of any length.
     pub(super) fn review_dependents(&mut self) {
-        while let Some(job) = self.newsworthy.pop_front() {
-            let jobs = &self.state.jobs;
-            let mut waiting: BTreeSet<JobId> = jobs.waiting_for(job.id).chain(jobs.waiting_for(job.family())).collect();
-            let is_concerned =
-                |other: &Job| terms(other).any(|term| term.job.as_ref().is_some_and(|named| named.names(&job)));
-            waiting.retain(|id| jobs.get(*id).is_some_and(|other| is_concerned(other)));
-            // Of the singletons with its name, only those of the first submission can be free to start.
-            let mut namesakes = jobs.namesakes_of(&job).peekable();
-            let first = namesakes
-                .peek()
-                .filter(|first| terms(first).any(|term| term.job.is_none()))
-                .map(|first| first.family());
-            waiting.extend(namesakes.take_while(|other| Some(other.family()) == first).map(|other| other.id));
-
-            let outcome = Vec::from_iter(Outcome::of(&job));
-            waiting.into_iter().for_each(|id| self.review(id, &outcome));
+        while !self.newsworthy.is_empty() {
+            // A job hears of all ends at once. Told of them one by one, it would take the first for an array's last.
+            let mut news: BTreeMap<JobId, Vec<Outcome>> = BTreeMap::new();
+            for job in std::mem::take(&mut self.newsworthy) {
+                for id in self.concerned_with(&job) {
+                    news.entry(id).or_default().extend(Outcome::of(&job));
+                }
+            }
+            for (id, outcomes) in news {
+                self.review(id, &outcomes);
+            }
         }
+    }
+
+    fn concerned_with(&self, job: &Job) -> BTreeSet<JobId> {
+        let jobs = &self.state.jobs;
+        let names_it = |other: &Job| terms(other).any(|term| term.job.as_ref().is_some_and(|named| named.names(job)));
+        let waiting = jobs.waiting_for(job.id).chain(jobs.waiting_for(job.family()));
+        let waiting = waiting.filter(|id| jobs.get(*id).is_some_and(|other| names_it(other)));
+        // Of the singletons with its name, only those of the first submission can be free to start.
+        let first = jobs.namesakes_of(job).next().map(Job::family);
+        let singletons = first.into_iter().flat_map(|family| jobs.singletons_in(family));
+        waiting.chain(singletons).collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! What people do to a job: cancel, signal, hold, suspend, requeue and the like. The caller's right is checked before.
 
 use drover_model::api::{Edit, JobChange, Requeue, SignalRequest};
+use drover_model::dependency::Standing;
 use drover_model::link::{Command, Signal, Target};
 use drover_model::{Cause, Exit, Job, JobHold, JobState, NodeName, Reason, Refusal, StepId, limits};
 
@@ -13,7 +14,7 @@ const MAX_SIGNAL: u8 = 64;
 pub struct Precedents {
     /// The ended jobs that are to be requeued.
     pub ended: Vec<Job>,
-    /// The ended jobs that a new dependency names.
+    /// The ended jobs that a new dependency names, or that of a job which is to be requeued.
     pub outcomes: Vec<Outcome>,
 }
 
@@ -27,8 +28,11 @@ impl Core {
         if jobs.is_empty() && matches!(change.edit, Edit::Requeue(_)) {
             jobs.extend(past.ended.into_iter().filter(is_current).chain(just_ended.map(|job| Job::clone(job))));
         }
-        let outcomes =
-            if matches!(change.edit, Edit::Update(_)) { self.with_uncommitted(past.outcomes) } else { Vec::new() };
+        let needs_outcomes = match &change.edit {
+            Edit::Update(settings) => settings.dependency().is_some(),
+            _ => jobs.iter().any(|job| job.state().has_ended() && job.dependency_standing() == Standing::Open),
+        };
+        let outcomes = if needs_outcomes { self.with_uncommitted(past.outcomes) } else { Vec::new() };
         let results: Vec<_> = jobs.into_iter().map(|job| self.change_job(job, by, &change, &outcomes)).collect();
         results.into_iter().reduce(Result::or).unwrap_or_else(|| Err(self.state.absence_of(&target)))
     }
@@ -38,6 +42,7 @@ impl Core {
         let job = self.copy_of_job(job.id).unwrap_or(job);
         let throttle = |job: &Job| job.array.as_ref().map(|array| array.throttle);
         let (throttle_before, dependency_before) = (throttle(&job), job.dependency.clone());
+        let had_ended = job.state().has_ended();
         let (mut job, rest) = match &change.indices {
             Some(indices) if job.count() > 1 => self.split(job, indices),
             _ => (job, None),
@@ -57,19 +62,25 @@ impl Core {
             Edit::Update(settings) => self.update(&mut job, by, settings, outcomes)?,
             Edit::Suspend => self.suspend(&mut job)?,
             Edit::Resume => self.resume_job(&mut job)?,
-            Edit::Top => self.put_on_top(&mut job)?,
+            Edit::Top if job.state() == JobState::Pending => {}
+            Edit::Top => return Err(Refusal::invalid("Job is no longer pending execution")),
             Edit::Notify(text) => self.notify(&job, text)?,
             Edit::Finish(exit) => self.finish(&mut job, *exit)?,
         }
-        if job.state().has_ended() && self.state.jobs.get(job.id).is_none() && rest.is_none() {
+        if had_ended && job.state().has_ended() {
             return Ok(());
         }
         rest.into_iter().for_each(|rest| self.save_job(rest));
         self.save_job(job.clone());
         if let Some(new) = throttle(&job).filter(|new| Some(*new) != throttle_before) {
             self.edit_array(&job, |array| array.throttle = new);
+            self.state.note_new_rules();
         }
-        if job.dependency != dependency_before {
+        if change.edit == Edit::Top {
+            self.put_on_top(&job);
+        }
+        // A job that was cancelled while it waited has missed what happened since.
+        if job.dependency != dependency_before || had_ended {
             self.review(job.id, outcomes);
         }
         Ok(())
@@ -125,7 +136,11 @@ impl Core {
         match job.state() {
             JobState::Pending => {}
             state if state.has_ended() => {
-                *job = ending::back_in_the_queue(job, self.now).ok_or(Refusal::AlreadyEnded)?
+                *job = ending::back_in_the_queue(job, self.now).ok_or(Refusal::AlreadyEnded)?;
+                let sibling = self.state.jobs.of_array(job.family()).find_map(|other| other.array.as_ref());
+                if let Some((own, current)) = job.array.as_mut().zip(sibling) {
+                    (own.throttle, own.has_begun) = (current.throttle, current.has_begun);
+                }
             }
             JobState::Completing => job.ending.iter_mut().for_each(|ending| ending.cause = Cause::Requeued),
             _ => self.end_now(job, Cause::Requeued),

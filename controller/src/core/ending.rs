@@ -138,5 +138,13 @@ pub(super) fn requeued(job: &Job, config: &Config, now: Timestamp) -> Option<Job
 /// For a job that is over.
 pub(super) fn back_in_the_queue(job: &Job, now: Timestamp) -> Option<Job> {
     let restarts = job.restarts.checked_add(1)?;
-    Some(Job { restarts, attempt: None, ending: None, reason: Reason::None, freed: Some(now), ..job.clone() })
+    Some(Job {
+        restarts,
+        attempt: None,
+        ending: None,
+        reason: Reason::None,
+        forecast: None,
+        freed: Some(now),
+        ..job.clone()
+    })
 }

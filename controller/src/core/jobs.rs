@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use drover_model::dependency::Standing;
+use drover_model::dependency::{Standing, Term};
 use drover_model::{Job, JobId, JobRef, NodeName, Timestamp};
 use imbl::{OrdMap, OrdSet};
 
@@ -53,11 +53,14 @@ pub struct Jobs {
     queue: Index<(Reverse<u32>, JobId, u32)>,
     started: Index<()>,
     on_node: Index<NodeName>,
-    in_array: Index<JobId>,
+    /// By array, and then by index where the job stands for just one.
+    in_array: Index<(JobId, Option<u32>)>,
     /// By the ids that their open terms name.
     dependents: Index<JobId>,
     /// By a hash of owner and name, and then in the order of submission.
     namesakes: Index<(u64, JobId)>,
+    /// Those with an open `singleton` term, by their arrays or their own ids.
+    singletons: Index<JobId>,
     alarms: Index<Timestamp>,
 }
 
@@ -71,18 +74,27 @@ impl Default for Jobs {
             }),
             started: Index::new(|job| job.attempt.iter().map(drop).collect()),
             on_node: Index::new(|job| job.occupied().map(|share| share.node.clone()).collect()),
-            in_array: Index::new(|job| job.array.iter().map(|array| array.id).collect()),
+            in_array: Index::new(|job| {
+                job.array.iter().map(|array| (array.id, (job.count() == 1).then(|| array.indices.first()))).collect()
+            }),
             dependents: Index::new(awaited_ids),
             namesakes: Index::new(|job| vec![(name_hash(job), job.family())]),
+            singletons: Index::new(|job| {
+                Vec::from_iter(open_terms(job).any(|term| term.job.is_none()).then(|| job.family()))
+            }),
             alarms: Index::new(|job| Vec::from_iter(alarm_of(job))),
         }
     }
 }
 
-fn awaited_ids(job: &Job) -> Vec<JobId> {
+/// The terms that the job still waits for.
+pub(super) fn open_terms(job: &Job) -> impl Iterator<Item = &Term> {
     let waiting = job.dependency.iter().filter(|dependency| dependency.standing() == Standing::Open);
-    let open = waiting.flat_map(|dependency| &dependency.terms).filter(|term| term.standing == Standing::Open);
-    let mut ids: Vec<JobId> = open.filter_map(|term| Some(term.job.as_ref()?.id)).collect();
+    waiting.flat_map(|dependency| &dependency.terms).filter(|term| term.standing == Standing::Open)
+}
+
+fn awaited_ids(job: &Job) -> Vec<JobId> {
+    let mut ids: Vec<JobId> = open_terms(job).filter_map(|term| Some(term.job.as_ref()?.id)).collect();
     ids.sort();
     ids.dedup();
     ids
@@ -124,15 +136,22 @@ impl Jobs {
 
     pub fn named<'a, 'r>(&'a self, reference: &'r JobRef) -> impl Iterator<Item = &'a Job> + use<'a, 'r> {
         let alone = self.get(reference.id).filter(|job| job.array.as_ref().is_none_or(|array| array.id != job.id));
-        alone.map(Arc::as_ref).into_iter().chain(self.of_array(reference.id)).filter(|job| reference.names(job))
+        let (id, (first, last)) =
+            (reference.id, reference.indices.as_ref().map_or((0, u32::MAX), |all| (all.first(), all.last())));
+        let parts = self.in_array.between((id, Some(first)), (id, Some(last))).chain(self.in_array.under((id, None)));
+        alone.map(Arc::as_ref).into_iter().chain(self.find(parts)).filter(|job| reference.names(job))
     }
 
     pub(super) fn of_array(&self, id: JobId) -> impl Iterator<Item = &Job> {
-        self.find(self.in_array.under(id))
+        self.find(self.in_array.between((id, None), (id, Some(u32::MAX))))
     }
 
     pub(super) fn waiting_for(&self, id: JobId) -> impl Iterator<Item = JobId> {
         self.dependents.under(id)
+    }
+
+    pub(super) fn singletons_in(&self, family: JobId) -> impl Iterator<Item = JobId> {
+        self.singletons.under(family)
     }
 
     /// The jobs with the owner and name of `job`, in the order of their submission.
@@ -161,6 +180,7 @@ impl Jobs {
         self.in_array.update(id, before, after);
         self.dependents.update(id, before, after);
         self.namesakes.update(id, before, after);
+        self.singletons.update(id, before, after);
         self.alarms.update(id, before, after);
     }
 }

@@ -27,7 +27,7 @@ mod tests;
 mod update;
 mod vet;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use dependencies::Outcome;
@@ -161,7 +161,7 @@ pub struct Core {
     last_fabric_inspection: Timestamp,
     calendar_read: Timestamp,
     /// The jobs that have started or ended during this event, of which their dependents have yet to hear.
-    newsworthy: VecDeque<Arc<Job>>,
+    newsworthy: Vec<Arc<Job>>,
 }
 
 impl Core {
@@ -175,7 +175,7 @@ impl Core {
             forbearance_until: now,
             last_fabric_inspection: now,
             calendar_read: now,
-            newsworthy: VecDeque::new(),
+            newsworthy: Vec::new(),
         };
         core.reconfigure(file);
         core.repeat_unfinished_hooks();

@@ -6,7 +6,7 @@ use drover_model::api::{SiteChange, Verb};
 use drover_model::constraint::is_feature_name;
 use drover_model::settings::NodeChoice;
 use drover_model::text::excerpt;
-use drover_model::{Cause, Job, JobHold, Node, NodeName, Refusal, Reservation, ReservationFlag, hostlist};
+use drover_model::{Cause, Job, Node, NodeName, Refusal, Reservation, ReservationFlag, hostlist};
 
 use super::{Core, Site};
 
@@ -24,8 +24,8 @@ impl Core {
             (Verb::Update, known) => known?.clone(),
             (Verb::Delete, known) => {
                 known?;
-                if self.jobs_in(&name).iter().any(|job| job.attempt.is_some() && job.ending.is_none()) {
-                    return Err(Refusal::invalid(format!("Requested reservation is in use: jobs run in {name}")));
+                if self.jobs_in(&name).iter().any(|job| job.ending.is_none()) {
+                    return Err(Refusal::invalid(format!("Requested reservation is in use: {name} has jobs")));
                 }
                 self.end_reservation(&name);
                 return Ok(name);
@@ -78,6 +78,9 @@ impl Core {
     }
 
     fn choose_nodes(&self, new: &mut Reservation, choice: NodeChoice) -> Result<(), Refusal> {
+        if choice.count.is_some() && new.nodes.is_empty() && new.partition.is_none() {
+            new.partition = self.state.config.partition("").map(|default| default.name.clone());
+        }
         let partition = new.partition.as_deref().and_then(|name| self.state.config.partition(name));
         let suits = |node: &&Node| {
             partition.is_none_or(|partition| partition.contains(&node.name))
@@ -99,9 +102,13 @@ impl Core {
                 )));
             }
         }
-        match new.nodes.is_empty() {
-            true => Err(Refusal::invalid("CoreCnt, Nodes, NodeCnt or PartitionName must be specified")),
-            false => Ok(()),
+        let mut chosen = new.nodes.iter().filter_map(|name| self.state.node(name));
+        match choice.features.as_ref().and_then(|wanted| chosen.find(|node| !wanted.is_met_by(&node.features()))) {
+            _ if new.nodes.is_empty() => {
+                Err(Refusal::invalid("CoreCnt, Nodes, NodeCnt or PartitionName must be specified"))
+            }
+            Some(node) => Err(Refusal::unavailable(format!("{} lacks the features asked for", node.name))),
+            None => Ok(()),
         }
     }
 
@@ -120,8 +127,9 @@ impl Core {
         let rival =
             self.state.site.reservations.iter().filter(clashes).find(|other| !may_overlap(new) && !may_overlap(other));
         let lasts = |job: &&Job| {
+            let own = job.spec.reservation.as_ref().and_then(|name| self.state.reservation(name).ok());
             job.ending.is_none()
-                && job.spec.reservation.as_ref() != Some(&new.name)
+                && own.is_none_or(|own| own.name != new.name && own.end > new.start)
                 && job.limit_reached().is_none_or(|end| end > new.start)
         };
         let job = self.state.jobs.on(node).filter(|_| minds_jobs && !new.has(ReservationFlag::IgnoreJobs)).find(lasts);
@@ -149,21 +157,17 @@ impl Core {
         self.state.jobs.all().filter(|job| job.spec.reservation.as_deref() == Some(name)).cloned().collect()
     }
 
+    /// Saving a pending job whose reservation is gone holds it.
     fn end_reservation(&mut self, name: &str) {
-        for mut job in self.jobs_in(name) {
-            match job.attempt {
-                Some(_) => self.end_now(&mut job, Cause::TimeLimit),
-                None => {
-                    job.hold = job.hold.or(Some(JobHold::ReservationDeleted));
-                    // Released, it runs as any other job does.
-                    std::sync::Arc::make_mut(&mut job.spec).reservation = None;
-                }
-            }
-            self.save_job(job);
-        }
         let mut site = Site::clone(&self.state.site);
         site.reservations.retain(|reservation| reservation.name != name);
         self.save_site(site);
+        for mut job in self.jobs_in(name) {
+            if job.attempt.is_some() {
+                self.end_now(&mut job, Cause::TimeLimit);
+            }
+            self.save_job(job);
+        }
     }
 
     pub(super) fn follow_the_calendar(&mut self) {

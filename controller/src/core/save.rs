@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use drover_model::{Job, JobState, Node, Stage};
+use drover_model::{Job, JobHold, JobState, Node, Stage};
 
-use super::{Core, ending};
+use super::{Core, State, ending};
 
 /// A turn in a job's life. It leaves the core after the commit, and may call for a program to be run.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +34,10 @@ impl Core {
 
     pub(super) fn save_job(&mut self, mut job: Job) {
         let before = self.state.jobs.get(job.id).cloned();
-        if before.as_deref() == Some(&job) {
+        let has_lost_its_reservation = |job: &Job, state: &State| {
+            job.spec.reservation.as_ref().is_some_and(|name| state.reservation(name).is_err())
+        };
+        if before.as_deref() == Some(&job) && !has_lost_its_reservation(&job, &self.state) {
             return;
         }
         if job.is_ready() && before.as_ref().is_some_and(|before| !before.is_ready()) {
@@ -58,6 +61,12 @@ impl Core {
             self.announce(Happening::Requeued, &job);
             job = Arc::new(requeued);
         }
+        if job.state() == JobState::Pending && has_lost_its_reservation(&job, &self.state) {
+            // Released, it runs as any other job does.
+            let job = Arc::make_mut(&mut job);
+            job.hold = job.hold.or(Some(JobHold::ReservationDeleted));
+            Arc::make_mut(&mut job.spec).reservation = None;
+        }
         self.effects.changes.jobs.insert(job.id, job.clone());
         self.state.put_job(job.clone());
         self.notice_turns(before, job);
@@ -67,7 +76,7 @@ impl Core {
         let was_pending = before.as_ref().is_none_or(|before| before.state() == JobState::Pending);
         if was_pending && job.attempt.is_some() {
             self.announce(Happening::Began, &job);
-            self.newsworthy.push_back(job.clone());
+            self.newsworthy.push(job.clone());
         }
         if matches!(job.stage(), Stage::Prolog | Stage::Epilog)
             && before.as_ref().is_none_or(|before| before.stage() != job.stage())
@@ -79,11 +88,11 @@ impl Core {
             if job.array.is_some() && self.state.jobs.of_array(job.family()).next().is_none() {
                 self.announce(Happening::EndedArray, &job);
             }
-            self.newsworthy.push_back(job);
-        } else {
-            // A singleton may have waited only for the name that this job had, or for its attempt.
-            let has_let_go = |before: &Arc<Job>| before.spec.name != job.spec.name || before.restarts != job.restarts;
-            self.newsworthy.extend(before.filter(has_let_go));
+            self.newsworthy.push(job);
+        } else if let Some(before) = before.filter(|was| was.spec.name != job.spec.name || was.restarts != job.restarts)
+        {
+            // A singleton may have waited only for the name that this job had, or for its attempt, or be this job.
+            self.newsworthy.extend([before, job]);
         }
     }
 

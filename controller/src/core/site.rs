@@ -22,9 +22,14 @@ pub struct Site {
 
 impl Core {
     pub(super) fn reconfigure(&mut self, file: Arc<Config>) {
-        let (mut site, mut config) = (Site::clone(&self.state.site), Config::clone(&file));
-        site.amendments.retain(|amendment| !amendment.is_outdated_by(&file) && config.amend(amendment).is_ok());
         self.state.file = file;
+        self.put_in_force(Site::clone(&self.state.site));
+    }
+
+    /// The settings always follow from the file and the amendments, so a restart comes to the same ones.
+    fn put_in_force(&mut self, mut site: Site) {
+        let (file, mut config) = (&self.state.file, Config::clone(&self.state.file));
+        site.amendments.retain(|amendment| !amendment.is_outdated_by(file) && config.amend(amendment).is_ok());
         self.set_config(config);
         self.save_site(site);
     }
@@ -33,7 +38,7 @@ impl Core {
     pub(super) fn change_site(&mut self, mut change: SiteChange) -> Result<String, Refusal> {
         change.settings = change.settings.checked()?;
         let mut site = Site::clone(&self.state.site);
-        let added = match (change.kind, change.verb) {
+        let mut added = match (change.kind, change.verb) {
             (SiteKind::Reservation, _) => return self.change_reservation(change),
             (SiteKind::Partition, _) => self.amend_partition(&change, &mut site)?,
             (SiteKind::Node, Verb::Update) => self.amend_nodes(&change)?,
@@ -43,14 +48,20 @@ impl Core {
         };
         let mut config = Config::clone(&self.state.config);
         added.iter().try_for_each(|amendment| config.amend(amendment))?;
+        // A partition that loses the default does not get it back when the new one is deleted.
+        let default_of = |config: &Config| config.partition("").map(|default| default.name.clone());
+        if let Some(former) = default_of(&self.state.config).filter(|name| Some(name) != default_of(&config).as_ref())
+            && former != change.name
+        {
+            added.push(Amendment::new(&self.state.file, SiteKind::Partition, &former, "Default", "NO")?);
+        }
 
         let replaced: HashSet<_> = added.iter().map(|new| (&new.name, &new.key)).collect();
         site.amendments.retain(|old| old.kind != change.kind || !replaced.contains(&(&old.name, &old.key)));
         // The deletion of a partition that the file does not have needs no remembering.
         let is_moot = |new: &Amendment| change.verb == Verb::Delete && new.in_file.is_none();
         site.amendments.extend(added.iter().filter(|new| !is_moot(new)).cloned());
-        self.set_config(config);
-        self.save_site(site);
+        self.put_in_force(site);
         Ok(change.name)
     }
 

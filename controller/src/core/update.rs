@@ -1,5 +1,6 @@
-//! `scontrol update` and `scontrol top`. A job's owner may only ever make it wait longer or stop sooner.
+//! `scontrol update` and `scontrol top`. A job's owner can gain nothing by them at the cost of other people.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::settings::Settings;
@@ -30,43 +31,33 @@ impl Core {
             self.state.vet(Arc::make_mut(&mut job.spec), &job.owner)?;
         }
         (job.reason, job.forecast) = (Reason::None, None);
-        if job.time_limit() != before.time_limit() {
+        // A plan is checked against the jobs that it starts, and not against the time limits that it relied on.
+        if job.attempt.is_some() && job.time_limit() != before.time_limit() {
             self.tell_time_left(job);
+            self.state.note_new_rules();
         }
-        self.state.note_new_rules();
         Ok(())
     }
 
     /// The owner's pending jobs keep the places that they have among other people's, in a new order.
-    pub(super) fn put_on_top(&mut self, job: &mut Job) -> Result<(), Refusal> {
-        if job.state() != JobState::Pending {
-            return Err(Refusal::invalid("Job is no longer pending execution"));
-        }
+    pub(super) fn put_on_top(&mut self, job: &Job) {
         let is_ahead = |other: &&Job| {
             (other.owner.uid, &other.spec.partition, other.state())
                 == (job.owner.uid, &job.spec.partition, JobState::Pending)
-                && other.priority() > job.priority()
+                && other.priority() >= job.priority()
         };
-        let mut ahead: Vec<Job> =
-            self.state.jobs.all().filter(|_| job.hold.is_none()).filter(is_ahead).cloned().collect();
-        ahead.sort_by_key(Job::priority);
-        let mut vacant = job.priority();
+        let ahead: Vec<Job> = self.state.jobs.all().filter(|_| job.hold.is_none()).filter(is_ahead).cloned().collect();
+        // The parts of an array share a place, so each job moves down by one place and not by one job.
+        let places: BTreeSet<u32> = ahead.iter().map(Job::priority).collect();
         for mut other in ahead {
-            vacant = set_priority(&mut other, vacant);
+            let place = match other.id == job.id {
+                true => places.last(),
+                false => places.range(..other.priority()).next_back(),
+            };
+            Arc::make_mut(&mut other.spec).priority = Some(place.copied().unwrap_or((other.priority() - 1).max(1)));
             self.save_job(other);
         }
-        if job.hold.is_none() {
-            set_priority(job, vacant);
-        }
-        Ok(())
     }
-}
-
-/// Gives the one that it had.
-fn set_priority(job: &mut Job, priority: u32) -> u32 {
-    let before = job.priority();
-    Arc::make_mut(&mut job.spec).priority = Some(priority);
-    before
 }
 
 /// All that decides whether the job could ever run.
@@ -78,7 +69,9 @@ fn check_modesty(before: &Job, after: &Job) -> Result<(), Refusal> {
     let unheld = |job: &Job| Job { hold: None, ..job.clone() }.priority();
     let deed = if after.time_limit() > before.time_limit() {
         "raise a time limit"
-    } else if unheld(after) > unheld(before) || after.spec.nice < before.spec.nice {
+    } else if after.spec.nice < before.spec.nice.min(0)
+        || (after.spec.priority != before.spec.priority && unheld(after) > unheld(before))
+    {
         "raise a priority"
     } else if after.spec.admin_comment != before.spec.admin_comment {
         "set AdminComment"

@@ -27,6 +27,7 @@ const SQLITE: Dialect = Dialect {
     migrations: &[
         include_str!("../../../migrations/sqlite/0001_start.sql"),
         include_str!("../../../migrations/sqlite/0002_arrays_and_site.sql"),
+        include_str!("../../../migrations/sqlite/0003_searches.sql"),
     ],
 };
 
@@ -37,6 +38,7 @@ const POSTGRES: Dialect = Dialect {
     migrations: &[
         include_str!("../../../migrations/postgres/0001_start.sql"),
         include_str!("../../../migrations/postgres/0002_arrays_and_site.sql"),
+        include_str!("../../../migrations/postgres/0003_searches.sql"),
     ],
 };
 

@@ -41,6 +41,13 @@ pub struct Store {
     _claim: Option<std::sync::Arc<drover_transport::daemon::PidFile>>,
 }
 
+impl Store {
+    /// Reads through the writer's connection, and so never waits behind people's queries.
+    pub fn ahead_of_readers(self) -> Store {
+        Store { readers: self.writer.clone(), ..self }
+    }
+}
+
 /// Numbers that do not fit have been refused long before.
 fn signed(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)

@@ -75,17 +75,19 @@ impl Store {
         let ids = joined(ids.iter().map(|id| signed(id.0)), ",");
         let attempts = if which.earlier_attempts { "" } else { "AND number = restarts" };
         let sql = format!(
-            "SELECT jobs.record, number, ending, attempts.record FROM jobs
+            "SELECT jobs.record, number, ending, attempts.record, jobs.ended_at FROM jobs
              LEFT JOIN attempts ON job_id = id {attempts} WHERE id IN ({ids}) ORDER BY id, number"
         );
         let rows: Vec<AttemptRow> = query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers).await?;
-        let mut steps = self.steps(&ids, which).await?;
+        // A job that is over has no step that runs.
+        let has_steps = which.ended_steps || rows.iter().any(|row| row.1.is_some() && row.4.is_none());
+        let mut steps = if has_steps { self.steps(&ids, which).await? } else { BTreeMap::new() };
 
         let mut records = Vec::new();
         for rows in rows.chunk_by(|a, b| a.0 == b.0) {
             let current: Job = from_str(&rows[0].0)?;
             let mut is_listed = false;
-            for (_, number, ending, attempt) in rows {
+            for (_, number, ending, attempt, _) in rows {
                 let (Some(number), Some(attempt)) = (number, attempt) else { continue };
                 let mut job = Job { attempt: Some(from_str(attempt)?), ..current.clone() };
                 job.restarts = (*number).try_into().unwrap_or(u32::MAX);
@@ -119,8 +121,8 @@ impl Store {
     }
 }
 
-/// A job's record, and the number, ending and record of one of its attempts.
-type AttemptRow = (String, Option<i64>, Option<String>, Option<String>);
+/// A job's record, the number, ending and record of one of its attempts, and when the job ended.
+type AttemptRow = (String, Option<i64>, Option<String>, Option<String>, Option<i64>);
 
 pub(super) fn sorted_ids(mut ids: Vec<i64>) -> Vec<JobId> {
     ids.sort_unstable();

@@ -18,17 +18,10 @@ type OutcomeRow = (i64, Option<i64>, Option<String>, String, Option<i64>, i64);
 impl Store {
     /// It may give more than the filter admits, and never less.
     pub async fn jobs_ended_since(&self, since: Timestamp, filter: &JobFilter) -> Result<Vec<JobId>, StoreError> {
-        // Workflow engines poll for the jobs of one name or one user.
-        fn only(list: &[String]) -> Option<&str> {
-            list.first()
-                .filter(|first| list.len() == 1 && first.is_ascii() && !first.contains('\0'))
-                .map(String::as_str)
-        }
-        let (name, user) = (only(&filter.names).unwrap_or_default(), only(&filter.users).unwrap_or_default());
-        let sql = "SELECT id FROM jobs WHERE ended_at >= $1 AND ($2 = '' OR lower(name) = lower($2))
-                   AND ($3 = '' OR user_name = $3 OR uid = $4)";
-        let uid = user.parse::<u32>().map_or(-1, i64::from);
-        Ok(sorted_ids(query_scalar(sql).bind(since.0).bind(name).bind(user).bind(uid).fetch_all(&self.readers).await?))
+        let (sql, texts) = ended_since(since, filter);
+        let query = query_scalar(AssertSqlSafe(sql)).persistent(false);
+        let query = texts.iter().fold(query, |query, text| query.bind(text.as_str()));
+        Ok(sorted_ids(query.fetch_all(&self.readers).await?))
     }
 
     /// It may give jobs of an array whose indices lie between those that are named.
@@ -68,15 +61,36 @@ impl Store {
     }
 }
 
+/// A statement that selects ids, and the texts to bind to it. Only numbers and fixed text are put into it.
+fn ended_since(since: Timestamp, filter: &JobFilter) -> (String, &[String]) {
+    // The databases and Rust agree on the case of ASCII letters only.
+    let is_plain = |text: &String| text.is_ascii() && !text.contains('\0');
+    let is_usable = |list: &[String]| (1..=AT_ONCE).contains(&list.len()) && list.iter().all(is_plain);
+    let until = filter.submitted_until.map_or(i64::MAX, |until| until.0);
+    let select = format!("SELECT id FROM jobs WHERE ended_at >= {} AND submitted_at <= {until}", since.0);
+    let (conditions, texts): (Vec<String>, &[String]) = if is_usable(&filter.names) {
+        ((1..=filter.names.len()).map(|number| format!("lower(name) = lower(${number})")).collect(), &filter.names)
+    } else if is_usable(&filter.users) {
+        let uids = filter.users.iter().filter_map(|user| user.parse::<u32>().ok()).map(|uid| format!("uid = {uid}"));
+        ((1..=filter.users.len()).map(|number| format!("user_name = ${number}")).chain(uids).collect(), &filter.users)
+    } else {
+        return (select, &[]);
+    };
+    (joined(conditions.iter().map(|condition| format!("{select} AND {condition}")), " UNION "), texts)
+}
+
 /// A statement that selects ids. Only numbers and fixed text are put into it.
 fn naming(references: &[JobRef]) -> String {
-    let select = |JobRef { id, indices }: &JobRef| match (signed(id.0), indices) {
-        (id, None) => format!("SELECT id FROM jobs WHERE id = {id} UNION SELECT id FROM jobs WHERE array_id = {id}"),
-        (id, Some(indices)) => format!(
-            "SELECT id FROM jobs WHERE array_id = {id} AND first_index <= {} AND last_index >= {}",
-            indices.last(),
-            indices.first()
-        ),
+    let select = |JobRef { id, indices }: &JobRef| {
+        let (id, all) = (signed(id.0), "SELECT id FROM jobs WHERE");
+        match indices.as_ref().map(|indices| (indices.first(), indices.last())) {
+            None => format!("{all} id = {id} UNION {all} array_id = {id}"),
+            // The `+ 0` keeps the second search off the index of the first, where it would walk most of the array.
+            Some((first, last)) => format!(
+                "{all} array_id = {id} AND first_index BETWEEN {first} AND {last} UNION
+                 {all} array_id = {id} AND first_index < last_index AND {first} BETWEEN first_index + 0 AND last_index"
+            ),
+        }
     };
     joined(references.iter().map(select), " UNION ")
 }

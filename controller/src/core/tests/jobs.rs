@@ -1,10 +1,9 @@
-use drover_model::api::{Requeue, Update};
+use drover_model::api::Requeue;
 
 use super::*;
 
-fn step_of(job: JobId, key: &str) -> StepRequest {
-    let (name, request, distribution) = Default::default();
-    StepRequest { job, from_attempt: None, key: key.into(), name, request, distribution, exact: false, overlap: false }
+fn step_of(job: JobId, key: &str) -> Box<StepRequest> {
+    Box::new(StepRequest { job, key: key.into(), ..StepRequest::default() })
 }
 
 #[test]
@@ -28,8 +27,8 @@ fn a_refused_submission_uses_no_id() {
 fn a_stale_plan_starts_nothing() {
     let mut cluster = Cluster::new();
     cluster.core.apply(cluster.now, submission("key", spec(3))).unwrap();
-    let plan = cluster.core.state().plan();
-    assert_eq!(plan.starts.len(), 1);
+    let plan = cluster.core.state().plan(cluster.now);
+    assert_eq!(plan.plan.starts.len(), 1);
     cluster.silence(2);
     cluster.apply(Event::Plan(plan)).unwrap();
     assert_eq!(cluster.shows(JobId(1)), "PENDING 0");
@@ -96,10 +95,13 @@ fn a_job_that_ended_while_the_controller_was_away_keeps_its_true_end() {
 fn only_an_administrator_raises_a_time_limit() {
     let mut cluster = Cluster::new();
     let job = cluster.submit(JobSpec { time_limit: Some(TimeLimit::Minutes(5)), ..spec(1) });
-    let limit = |minutes| Edit::Update(Update { time_limit: Some(TimeLimit::Minutes(minutes)), ..Update::default() });
-    assert!(matches!(cluster.edit(job, limit(6)), Err(Refusal::Denied(_))));
-    cluster.edit(job, limit(4)).unwrap();
+    for raise in ["TimeLimit=6", "TimeLimit+=1", "TimeLimit=UNLIMITED", "EndTime=now+1hour"] {
+        assert!(matches!(cluster.update(OWNER, "1", raise), Err(Refusal::Denied(_))), "{raise}");
+    }
+    cluster.update(OWNER, "1", "TimeLimit=4").unwrap();
     assert_eq!(cluster.jobs[&job].time_limit(), TimeLimit::Minutes(4));
+    cluster.update(ROOT, "1", "TimeLimit+=6").unwrap();
+    assert_eq!(cluster.jobs[&job].time_limit(), TimeLimit::Minutes(10));
 }
 
 #[test]
@@ -123,7 +125,7 @@ fn an_srun_of_an_earlier_attempt_gets_no_step() {
     cluster.wait(20);
     assert_eq!(cluster.shows(job), "RUNNING 1 node2");
     assert_eq!(
-        cluster.apply(Event::CreateStep(StepRequest { from_attempt, ..step_of(job, "a") })),
+        cluster.apply(Event::CreateStep(Box::new(StepRequest { from_attempt, ..*step_of(job, "a") }))),
         Err(Refusal::AlreadyEnded)
     );
 }

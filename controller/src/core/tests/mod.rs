@@ -1,7 +1,13 @@
 //! Scenarios for the core. `Cluster` plays the store and the agents, and checks the whole state after every event.
 
+mod arrays;
+mod dependencies;
 mod jobs;
 mod nodes;
+mod random;
+mod site;
+mod waiting;
+mod words;
 
 use std::time::Duration;
 
@@ -12,6 +18,7 @@ use drover_model::*;
 use super::*;
 
 const OWNER: Actor = Actor { uid: 1000, is_administrator: false };
+const ROOT: Actor = Actor { uid: 0, is_administrator: true };
 
 struct Cluster {
     core: Core,
@@ -19,7 +26,9 @@ struct Cluster {
     /// The last stored version of each job and node.
     jobs: BTreeMap<JobId, Arc<Job>>,
     nodes: BTreeMap<NodeName, Arc<Node>>,
+    site: Site,
     orders: Vec<(NodeName, Order)>,
+    notices: Vec<Notice>,
 }
 
 fn name(node: u32) -> NodeName {
@@ -57,13 +66,18 @@ fn rdma_spec(nodes: u32) -> JobSpec {
 }
 
 fn submission(key: &str, spec: JobSpec) -> Event {
+    submitting(Submission { key: key.into(), spec, ..Submission::default() })
+}
+
+fn submitting(mut submission: Submission) -> Event {
+    submission.payload = submission.spec.batch.as_ref().map(|_| Payload::default());
     let owner = User { uid: OWNER.uid, gid: 1000, name: "ada".into() };
-    let payload = spec.batch.as_ref().map(|_| Payload::default());
-    Event::Submit {
-        owner,
-        submission: Box::new(Submission { key: key.into(), spec, payload, hold: false }),
-        earlier: None,
-    }
+    Event::Submit { owner, submission: Box::new(submission), past: Past::default() }
+}
+
+/// Without what only the running controller knows.
+fn as_stored(job: &Job) -> Job {
+    Job { reason: Reason::None, forecast: None, ..job.clone() }
 }
 
 impl Cluster {
@@ -73,9 +87,10 @@ impl Cluster {
     }
 
     fn configured(text: &str) -> Cluster {
-        let now = Timestamp(1_000_000);
+        let now = Timestamp(1_800_000_000_000);
         let core = Core::restore(now, Arc::new(Config::default().with_file(text).unwrap()), Stored::default());
-        let mut cluster = Cluster { core, now, jobs: BTreeMap::new(), nodes: BTreeMap::new(), orders: Vec::new() };
+        let (jobs, nodes, site, orders, notices) = Default::default();
+        let mut cluster = Cluster { core, now, jobs, nodes, site, orders, notices };
         for node in 1..=3 {
             cluster.apply(Event::Join { node: name(node), key: "key".into(), may_replace: false }).unwrap();
             cluster.connect(node, "boot", &[]);
@@ -83,37 +98,75 @@ impl Cluster {
         cluster
     }
 
-    fn apply(&mut self, event: Event) -> Result<Answer, Refusal> {
+    fn apply(&mut self, mut event: Event) -> Result<Answer, Refusal> {
+        self.look_up_the_past(&mut event);
         let answer = self.core.apply(self.now, event);
         if answer.is_err() {
             let effects = self.core.take_effects();
             assert!(effects.changes.is_empty() && effects.orders.is_empty(), "a refusal had effects");
         }
-        self.core.apply(self.now, Event::Plan(self.core.state().plan())).unwrap();
-        let Effects { changes, orders } = self.core.take_effects();
+        // A start can meet a dependency, and so call for another plan.
+        let mut planned_for = None;
+        while planned_for.replace(self.core.state().plan_revision) != Some(self.core.state().plan_revision) {
+            self.core.apply(self.now, Event::Plan(self.core.state().plan(self.now))).unwrap();
+        }
+        let Effects { changes, orders, notices } = self.core.take_effects();
         self.jobs.extend(changes.jobs);
         self.nodes.extend(changes.nodes);
+        changes.site.iter().for_each(|site| self.site = Site::clone(site));
         self.orders.extend(orders);
-
-        let state = self.core.state();
-        let live = state.jobs.all().map(|job| Job { reason: Reason::None, ..job.clone() });
-        assert!(live.eq(self.stored().jobs), "the store and the core disagree");
-        assert!(state.nodes().all(|node| state.status_of(node).allocated.cpus <= node.resources.cpus));
+        self.notices.extend(notices);
+        self.check_that_a_restart_would_change_nothing();
         answer
     }
 
+    fn look_up_the_past(&self, event: &mut Event) {
+        let outcomes = || self.jobs.values().filter_map(|job| Outcome::of(job)).collect();
+        match event {
+            Event::Submit { past, .. } => past.outcomes = outcomes(),
+            Event::ChangeJob { past, .. } => {
+                let ended = self.jobs.values().filter(|job| job.state().has_ended()).map(|job| as_stored(job));
+                *past = Precedents { ended: ended.collect(), outcomes: outcomes() };
+            }
+            _ => {}
+        }
+    }
+
+    fn check_that_a_restart_would_change_nothing(&self) {
+        let state = self.core.state();
+        let restored = Core::restore(self.now, state.file.clone(), self.stored());
+        assert_eq!(restored.effects.changes.site, None, "an amendment was lost");
+        let essence = |state: &State| {
+            let queue: Vec<JobId> = state.jobs.queue().map(|job| job.id).collect();
+            let jobs: Vec<Job> = state.jobs.all().map(as_stored).collect();
+            let rooms: Vec<_> = state.nodes().map(|node| (node.settings.clone(), state.room_on(node))).collect();
+            (jobs, queue, rooms, state.next_job_id(), state.config.partitions.clone(), state.site.clone())
+        };
+        assert_eq!(essence(restored.state()), essence(state), "the store and the core disagree");
+
+        for node in state.nodes() {
+            let shares = || state.jobs.on(&node.name).filter_map(|job| Some((job, job.share_on(&node.name)?)));
+            // A job that is resumed takes its CPUs back even if they have been lent.
+            let was_suspended = |run: &Attempt| run.suspended_since.is_some() || !run.suspended_for.is_zero();
+            let cpus = shares().filter(|(job, _)| !job.attempt.iter().any(was_suspended)).map(|(_, share)| share.cpus);
+            let status = state.status_of(node);
+            assert!(cpus.sum::<u32>() <= node.resources.cpus && status.allocated.memory <= node.resources.memory);
+            assert!(status.gpus_in_use.is_sorted_by(|a, b| a < b), "a GPU was given twice");
+        }
+    }
+
     fn stored(&self) -> Stored {
-        let live = self.jobs.values().filter(|job| !job.state().has_ended());
         Stored {
             last_job_id: self.jobs.len() as u64,
-            jobs: live.map(|job| Job { reason: Reason::None, ..Job::clone(job) }).collect(),
+            jobs: self.jobs.values().filter(|job| !job.state().has_ended()).map(|job| as_stored(job)).collect(),
             nodes: self.nodes.values().map(|node| Node::clone(node)).collect(),
+            site: self.site.clone(),
         }
     }
 
     fn restart(&mut self, away: u64) {
         self.now = self.now + Duration::from_secs(away);
-        self.core = Core::restore(self.now, self.core.state().config.clone(), self.stored());
+        self.core = Core::restore(self.now, self.core.state().file.clone(), self.stored());
     }
 
     fn wait(&mut self, seconds: u64) {
@@ -131,7 +184,7 @@ impl Cluster {
     }
 
     fn edit(&mut self, job: JobId, edit: Edit) -> Result<Answer, Refusal> {
-        self.apply(Event::ChangeJob { by: OWNER, change: JobChange { job, edit } })
+        self.change(OWNER, &job.to_string(), edit)
     }
 
     fn edit_node(&mut self, node: u32, edit: NodeEdit) -> Answer {
@@ -149,9 +202,10 @@ impl Cluster {
     }
 
     fn connect(&mut self, node: u32, boot_id: &str, attempts: &[AttemptId]) {
-        let resources = Resources { cpus: 4, memory: Megabytes(8192), gpus: 0 };
+        let resources = Resources { cpus: 4, memory: Megabytes(8192), gpus: 2 };
         let (address, ports) = (([127, 0, 0, 1], 1).into(), ib(PortState::Active));
-        let inventory = Inventory { boot_id: boot_id.into(), address, resources, ports, attempts: attempts.to_vec() };
+        let inventory =
+            Inventory { boot_id: boot_id.into(), address, resources, ports, attempts: attempts.to_vec(), vitals: None };
         self.report(node, Report::Inventory(inventory));
     }
 
@@ -169,7 +223,7 @@ impl Cluster {
     }
 
     fn result(&self, step: StepId, code: u8) -> StepResult {
-        StepResult { step, exit: Exit::code(code), interrupted: false, at: self.now }
+        StepResult { step, exit: Exit::code(code), interrupted: false, at: self.now, usage: Usage::default() }
     }
 
     /// The script exits, and its node is clear.
