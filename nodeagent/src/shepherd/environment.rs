@@ -31,16 +31,11 @@ const PROPAGATED_LIMITS: [(&str, Resource); 9] = [
 pub fn compose(assignment: &Assignment, setting: &Setting) -> Environment {
     let Assignment { attempt, account, launch, gateway, commands, .. } = assignment;
     let (name, home) = (launch.owner.name.as_str(), account.home.as_str());
-    let defaults = [
-        ("USER", name),
-        ("LOGNAME", name),
-        ("HOME", home),
-        ("SHELL", &account.shell),
-        ("TMPDIR", "/tmp"),
-        ("PATH", DEFAULT_PATH),
-    ];
-    let mut environment: Environment = defaults.map(|(name, value)| (name.into(), value.into())).into();
+    let mut environment: Environment =
+        [("TMPDIR", "/tmp"), ("PATH", DEFAULT_PATH)].map(|(name, value)| (name.into(), value.into())).into();
     if setting.logs_in {
+        let of_account = [("USER", name), ("LOGNAME", name), ("HOME", home), ("SHELL", &account.shell)];
+        environment.extend(of_account.map(|(name, value)| (name.into(), value.into())));
         match log_in(&account.shell, &environment) {
             Ok(of_login) => environment.extend(of_login),
             Err(failure) => drop(writeln!(io::stderr(), "slurmstepd: warning: no login environment: {failure}")),
