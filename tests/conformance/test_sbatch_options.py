@@ -190,3 +190,28 @@ def test_further_variables_of_a_batch_script(c):
         SLURM_TOPOLOGY_ADDR="node2",
         TMPDIR=c.env.get("TMPDIR", "/tmp"),
     )
+
+
+def test_wait_gives_the_highest_status_of_an_array(c):
+    result = c.run("sbatch --wait --array=1,7,3%1 --wrap", "exit $SLURM_ARRAY_TASK_ID")
+    assert (result.rc, len(c.files("slurm-*_*.out"))) == (7, 3)
+
+
+def test_an_address_left_as_in_a_template_does_not_stop_the_job(c):
+    for address in ("$USER@example.org", "%u@example.org", "<email>"):
+        assert c.state(c.sbatch("-H", stdin=f"#!/bin/sh\n#SBATCH --mail-user={address}\n")) == "PENDING"
+
+
+def test_none_discards_a_stream(c):
+    c.finished("-o none", "echo gone")
+    assert c.files() == []
+
+
+def test_hints_that_scripts_read_back_are_in_the_environment(c):
+    env = c.batch_env("--ntasks-per-core=1 --threads-per-core=1 --gres=gpu:1")
+    c.has(env, SLURM_NTASKS_PER_CORE="1", SLURM_THREADS_PER_CORE="1", SLURM_GPUS_PER_NODE=None)
+
+
+def test_verbose_lists_the_options_in_effect(c):
+    err = c.run("sbatch -v -H -J line", stdin="#!/bin/sh\n#SBATCH -J script -N2\n").err
+    assert {("job-name", "line"), ("nodes", "2"), ("hold", "set")} <= set(re.findall(r"sbatch: (\S+) +: (\S+)", err))

@@ -279,7 +279,9 @@ impl<S> Syntax<S> {
         match (candidates.iter().find(|entry| entry.long == name), candidates.as_slice()) {
             (Some(entry), _) | (None, [entry]) => Ok(entry),
             (None, []) => {
-                let nearest = nearest(name, entries.iter().map(|entry| entry.long)).unwrap_or("help");
+                let longs = || entries.iter().map(|entry| entry.long);
+                let ending_so = longs().find(|long| long.strip_suffix(name).is_some_and(|start| start.ends_with('-')));
+                let nearest = ending_so.or_else(|| nearest(name, longs())).unwrap_or("help");
                 Err(self.misuse(format!("unrecognized option '--{}'; the nearest is '--{nearest}'", excerpt(name))))
             }
             (None, several) => {

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use drover_model::api::Submission;
-use drover_model::text::joined;
+use drover_model::text::{excerpt, joined};
 use drover_model::{Distribution, Gpus, JobSpec, Memory, NodeCount, Payload, Request, hostlist, limits};
 
-use super::{Command, JobOptions, gpus};
+use super::{Command, JobOptions, gpus, values};
 use crate::client::Client;
 use crate::failure::{Failure, Outcome};
 use crate::output::{complain, local_time};
@@ -100,7 +100,7 @@ impl JobOptions {
     }
 
     /// For a new job, which unlike a step has nowhere else to get what its options leave out.
-    pub fn submission(&self, spec: JobSpec, payload: Option<Payload>) -> Result<Submission, Failure> {
+    pub fn submission(&self, mut spec: JobSpec, payload: Option<Payload>) -> Result<Submission, Failure> {
         let request = &spec.request;
         let has_task_count = request.tasks.or(request.tasks_per_node).is_some() || request.nodes.is_some();
         match (request.gpus, request.memory) {
@@ -113,6 +113,10 @@ impl JobOptions {
         }
         if self.shares_with_own_jobs {
             self.warn("--exclusive=user keeps your own other jobs off the nodes too in Drover");
+        }
+        if let Some(address) = spec.mail.user.take_if(|address| values::is_placeholder(address)) {
+            self.warn(format_args!("'{}' is not a mail address, so no mail will be sent", excerpt(&address)));
+            spec.mail.events.clear();
         }
         payload.iter().try_for_each(Payload::check_limits)?;
         let (key, array) = (drover_transport::daemon::unique_key()?, self.batch.array.clone());

@@ -62,7 +62,7 @@ pub const SHARED: &[Opt<JobOptions>] = &[
     }),
     opt("--mail-type=EVENTS", "when to send mail, as BEGIN,END,FAIL", |o, v| Ok(o.spec.mail.add_events(v)?)),
     opt("--mail-user=ADDRESS", "where to send it", |o, v| {
-        optional(v).as_deref().map(check_address).transpose()?;
+        optional(v).filter(|v| !values::is_placeholder(v)).as_deref().map(check_address).transpose()?;
         set(&mut o.spec.mail.user, optional(v))
     }),
     opt("--mem=SIZE", "memory on each node; 0 is all of it", |o, v| {

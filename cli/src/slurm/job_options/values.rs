@@ -22,6 +22,11 @@ pub fn file(text: &str) -> Result<String, SpellingError> {
     optional(text).ok_or_else(|| SpellingError::new(text, "a file name"))
 }
 
+/// What templates and shared scripts have for an address: `$USER@site.edu`, `%u@site.edu`, `<email>`.
+pub fn is_placeholder(address: &str) -> bool {
+    address.starts_with(['$', '%', '<', '{', '[']) && !address.contains(['(', '`'])
+}
+
 pub fn number(option: &str, text: &str) -> Result<u32, Bad> {
     count(text.trim()).map_err(|_| {
         let (text, most) = (excerpt(text), limits::COUNT);

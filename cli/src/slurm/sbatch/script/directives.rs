@@ -3,6 +3,7 @@
 //! What Slurm would run gets a warning, and means what it means there. What Slurm would refuse is an error.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use drover_model::config::mistakes::pasted_character;
@@ -30,11 +31,10 @@ pub fn apply(script: &Script, syntax: &Syntax<JobOptions>, options: &mut JobOpti
     let first_command = lines.iter().position(|(_, line)| matches!(line, Line::Command | Line::Unmarked));
     let (header, body) = lines.split_at(first_command.unwrap_or(lines.len()));
 
-    let mut reader = Reader { syntax, options, origin, number: 0, remarks: Remarks::default() };
+    let mut reader = Reader { syntax, options, origin, number: 0, names: BTreeSet::new(), remarks: Remarks::default() };
     for (number, line) in header {
         reader.at(*number, |reader| reader.header_line(line))?;
     }
-    check_rivals(reader.remarks.given.iter().flat_map(Given::long_names))?;
     reader.foreign_lines(header)?;
     // Directives in a here-document belong to the script that it writes.
     let own_lines = texts[header.len()..].iter().take_while(|text| !text.contains("<<")).count();
@@ -48,6 +48,8 @@ struct Reader<'a> {
     origin: &'a str,
     /// The line being read.
     number: usize,
+    /// The long names of the options so far.
+    names: BTreeSet<&'static str>,
     remarks: Remarks,
 }
 
@@ -79,6 +81,13 @@ impl Reader<'_> {
         let split = words::split(text).map_err(unclosed)?;
         let words: Vec<String> = split.words.iter().map(|word| word.text.clone()).collect();
         let given = apply_words(self.syntax, &words, self.options).map_err(|failure| self.explained(failure, text))?;
+        if let Some(advice) =
+            given.values().filter(|(name, _)| *name != "comment").find_map(|(_, value)| unexpanded(value))
+        {
+            self.warn(advice);
+        }
+        self.names.extend(given.long_names());
+        check_rivals(self.names.iter().copied())?;
         self.remarks.given.push(given);
         if let Some(doubt) = self.doubt(&split) {
             self.warn(doubt);
@@ -93,7 +102,8 @@ impl Reader<'_> {
     fn explained(&self, mut failure: Failure, text: &str) -> Failure {
         let before_comment = text.split('#').next().unwrap_or_default();
         let guess = repairs::guesses(text).into_iter().find(|guess| self.try_out(guess).is_some());
-        for advice in pasted_character(before_comment).into_iter().chain(guess.as_deref().map(suggestion)) {
+        let causes = pasted_character(before_comment).into_iter().chain(unexpanded(before_comment));
+        for advice in causes.chain(guess.as_deref().map(suggestion)) {
             failure.message = format!("{}; {advice}", failure.message);
         }
         failure
@@ -173,6 +183,21 @@ impl Reader<'_> {
             self.warn(format!("{marker} after the first command has no effect; move {what} above line {command}"));
         }
     }
+}
+
+/// No shell reads a directive, so `-o ~/log` would make a directory named `~`.
+fn unexpanded(text: &str) -> Option<String> {
+    let is_variable =
+        |(at, _): &(usize, &str)| text[at + 1..].starts_with(|c: char| c.is_alphabetic() || "{(_".contains(c));
+    let what = match text.match_indices('$').find(is_variable) {
+        Some((at, _)) => text[at..].split(|c: char| !c.is_alphanumeric() && !"${}_(".contains(c)).next()?,
+        None if text == "~" || text.starts_with("~/") => "~",
+        None => return None,
+    };
+    Some(format!(
+        "'{}' is not expanded in a directive; write it out, or give the option on the command line",
+        excerpt(what)
+    ))
 }
 
 fn suggestion(words: &[String]) -> String {

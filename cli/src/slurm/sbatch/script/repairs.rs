@@ -1,6 +1,7 @@
 //! Guesses at what a directive was meant to say. The caller tries them on the real parser, and suggests one that works.
 
 use drover_model::config::mistakes::plain_punctuation;
+use drover_model::time::{long_clock, parse_duration};
 
 use super::words::{self, Word};
 
@@ -24,6 +25,12 @@ pub fn guesses(directive: &str) -> Vec<Vec<String>> {
     let respell = |word: &String| word.starts_with('-').then(|| with_right_dashes(word)).flatten();
     guesses.push(closed_up.iter().flat_map(|word| respell(word).unwrap_or_else(|| vec![word.clone()])).collect());
     guesses.extend(with_value_in_quotes(&words));
+    // `--nice 5`: a value that may be left out must be in the same word.
+    for (index, pair) in
+        words.windows(2).enumerate().filter(|(_, pair)| pair[0].starts_with("--") && !pair[0].contains('='))
+    {
+        guesses.push([&words[..index], &[pair.join("=")], &words[index + 2..]].concat());
+    }
     guesses.retain(|guess| !guess.is_empty());
     guesses
 }
@@ -75,7 +82,20 @@ fn respellings(word: &str) -> Vec<Vec<String>> {
         .find(|c: char| !c.is_ascii_alphabetic() && c != '-')
         .and_then(|end| with_right_dashes(&format!("{}={}", &word[..end], word[end..].trim_start_matches([':', '=']))));
     let without_separator = word.strip_suffix([';', ',']).map(|word| vec![word.to_owned()]);
-    [with_right_dashes(word), with_sign, without_separator].into_iter().flatten().collect()
+    let (name, value) = word.split_at(word.find('=').map_or(0, |at| at + 1));
+    let values = in_slurms_units(value).into_iter().chain([value.to_lowercase()]);
+    let with_values = values.map(|value| vec![format!("{name}{value}")]);
+    [with_right_dashes(word), with_sign, without_separator].into_iter().flatten().chain(with_values).collect()
+}
+
+/// `1.5G` in megabytes, and `2h` or `90min` as a clock.
+fn in_slurms_units(value: &str) -> Option<String> {
+    let gigabytes =
+        value.to_lowercase().trim_end_matches(['i', 'b']).strip_suffix('g').and_then(|n| n.parse::<f64>().ok());
+    match gigabytes {
+        Some(amount) => Some(format!("{}M", (amount * 1024.0).ceil())),
+        None => parse_duration(value).ok().map(|duration| long_clock(duration.as_secs())),
+    }
 }
 
 /// One dash before a letter and two before a name, which is in lower case and has no underscores.

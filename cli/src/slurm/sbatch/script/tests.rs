@@ -75,6 +75,10 @@ fn an_error_names_the_line_and_the_likely_meaning() {
         ("-- time=5", "--time=5"),
         ("--N 2", "-N 2"),
         ("--Job_Name=a", "--job-name=a"),
+        ("--nice 5", "--nice=5"),
+        ("--mem=1.5G", "--mem=1536M"),
+        ("-t 2h", "-t 02:00:00"),
+        ("--gres=GPU:1", "--gres=gpu:1"),
         ("-J my job", "-J \"my job\""),
         ("--comment=a\\ b", "--comment=\"a b\""),
     ];
@@ -87,7 +91,7 @@ fn an_error_names_the_line_and_the_likely_meaning() {
 
 #[test]
 fn other_errors_name_their_cause() {
-    let cases: [(&[u8], &str); 12] = [
+    let cases: [(&[u8], &str); 14] = [
         (b"\n#!/bin/sh\n#SBATCH --tme=5", "job.sh, line 3: unrecognized option '--tme'; the nearest is '--time'"),
         (b"#!/bin/sh\n#SBATCH --help", "line 2: --help and --version belong on the command line"),
         (b"#!/bin/sh\n#SBATCH --wrap=true", "line 2: --wrap belongs on the command line"),
@@ -95,7 +99,9 @@ fn other_errors_name_their_cause() {
         (b"#!/bin/sh\n#SBATCH -t 5 minutes", "line 2: Invalid directive found in batch script: minutes"),
         (b"#!/bin/sh\n#SBATCH -J caf\xe9", "line 2: the directive is not valid UTF-8"),
         (b"#!/bin/sh\n#SBATCH HetJob", "line 2: heterogeneous jobs are not implemented"),
-        (b"#!/bin/sh\n#SBATCH --mem=1\n#SBATCH --mem-per-cpu=1", "mutually exclusive"),
+        (b"#!/bin/sh\n#SBATCH --mem=1\n#SBATCH --mem-per-cpu=1", "line 3: --mem, --mem-per-cpu, and --mem-per-gpu are"),
+        (b"#!/bin/sh\n#SBATCH --array=1-$N", "'$N' is not expanded in a directive"),
+        (b"#!/bin/sh\n#SBATCH --name=a", "the nearest is '--job-name'"),
         (b"#!/bin/sh\n#BSUB -R span", "line 2: '-R' has no counterpart in sbatch; write this #BSUB line with"),
         (b"# Mine\n\n#!/bin/sh\n", "job.sh, line 3: move this #! line to the top"),
         (b"!#/bin/bash\n", "job.sh, line 1: did you mean '#!/bin/bash'?"),
@@ -119,6 +125,8 @@ fn what_slurm_would_run_gets_a_warning() {
         ("#SLURM -t 5", "line 2: #SLURM is an old spelling"),
         ("#SBATCH -J a#b", "line 2: '#b' is a comment"),
         ("#SBATCH -J \u{201c}a\u{201d}", "line 2: '\u{201c}' is a curly quote"),
+        ("#SBATCH -o ~/log", "line 2: '~' is not expanded in a directive"),
+        ("#SBATCH -o logs/${USER}.out", "line 2: '${USER}' is not expanded in a directive"),
         ("#SBATCH -J=a", "did you mean '#SBATCH -J a'?"),
         ("#SBATCH --job-name =a", "did you mean '#SBATCH --job-name=a'?"),
         ("#SBATCH -output=log", "did you mean '#SBATCH --output=log'?"),
