@@ -72,7 +72,8 @@ impl Variables {
         for (name, kind) in
             [("NODE", Memory::PerNode(memory)), ("CPU", Memory::PerCpu(memory)), ("GPU", Memory::PerGpu(memory))]
         {
-            self.set_or_remove(&format!("SLURM_MEM_PER_{name}"), (request.memory == Some(kind)).then_some(memory.0));
+            let is_told = request.memory == Some(kind) && memory.0 > 0;
+            self.set_or_remove(&format!("SLURM_MEM_PER_{name}"), is_told.then_some(memory.0));
         }
         self.set_or_remove("SLURM_CPUS_PER_GPU", request.cpus_per_gpu);
         self.set_or_remove("SLURM_OVERCOMMIT", request.overcommit.then_some(1));

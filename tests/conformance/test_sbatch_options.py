@@ -215,3 +215,9 @@ def test_hints_that_scripts_read_back_are_in_the_environment(c):
 def test_verbose_lists_the_options_in_effect(c):
     err = c.run("sbatch -v -H -J line", stdin="#!/bin/sh\n#SBATCH -J script -N2\n").err
     assert {("job-name", "line"), ("nodes", "2"), ("hold", "set")} <= set(re.findall(r"sbatch: (\S+) +: (\S+)", err))
+
+
+def test_steps_open_their_files_as_the_job_does(c):
+    c.write("log", "old\n")
+    c.finished("--open-mode=append --mem=0", "srun -o log echo new ${SLURM_MEM_PER_NODE:-unset}")
+    assert c.read("log") == "old\nnew unset\n"

@@ -93,11 +93,11 @@ impl JobOptions {
             _ => None,
         });
         variables.set_or_remove("SLURM_DIST_PLANESIZE", plane);
-        let is_arbitrary = spreading.is_some_and(|spreading| spreading.over_nodes == Distribution::Arbitrary);
-        variables.set_or_remove("SLURM_ARBITRARY_NODELIST", is_arbitrary.then(|| joined(&self.hosts, ",")));
+        variables.set_or_remove("SLURM_ARBITRARY_NODELIST", self.is_arbitrary().then(|| joined(&self.hosts, ",")));
         for name in ["SLURM_NTASKS_PER_CORE", "SLURM_NTASKS_PER_SOCKET", "SLURM_THREADS_PER_CORE"] {
             variables.set_or_remove(name, self.echoed.get(name));
         }
+        variables.set_or_remove("SLURM_OPEN_MODE", self.append.map(|appends| if appends { "a" } else { "t" }));
         // What a new job would inherit from the one that it is submitted in is stale. What a user has set is meant.
         let leaves_a_job = self.command != Command::Srun && std::env::var_os("SLURM_JOB_ID").is_some();
         variables.0.retain(|variable| variable.value.is_some() || leaves_a_job);

@@ -97,6 +97,10 @@ impl JobOptions {
         JobOptions { command, ..JobOptions::default() }
     }
 
+    pub fn is_arbitrary(&self) -> bool {
+        self.distribution.as_ref().is_some_and(|spreading| spreading.over_nodes == Distribution::Arbitrary)
+    }
+
     pub fn warn(&self, message: impl Display) {
         if !self.quiet {
             let message = drover_model::text::printable(&message.to_string()).into_owned();

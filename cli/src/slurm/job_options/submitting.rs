@@ -4,7 +4,7 @@ use std::path::Path;
 
 use drover_model::api::Submission;
 use drover_model::text::{excerpt, joined};
-use drover_model::{Distribution, Gpus, JobSpec, Memory, NodeCount, Payload, Request, hostlist, limits};
+use drover_model::{Gpus, JobSpec, Memory, NodeCount, Payload, Request, hostlist, limits};
 
 use super::{Command, JobOptions, gpus, values};
 use crate::client::Client;
@@ -76,9 +76,7 @@ impl JobOptions {
         request.required.sort();
         request.required.dedup();
         let named = request.required.len() as u32;
-        if self.distribution.as_ref().is_some_and(|spreading| spreading.over_nodes == Distribution::Arbitrary)
-            && named > 0
-        {
+        if self.is_arbitrary() && named > 0 {
             request.tasks.get_or_insert(self.hosts.len() as u32);
             request.nodes.get_or_insert(NodeCount { min: named, max: named });
         }
@@ -101,7 +99,16 @@ impl JobOptions {
 
     /// For a new job, which unlike a step has nowhere else to get what its options leave out.
     pub fn submission(&self, mut spec: JobSpec, payload: Option<Payload>) -> Result<Submission, Failure> {
-        let request = &spec.request;
+        let request = &mut spec.request;
+        if self.is_arbitrary() {
+            // A job cannot ask for different numbers on its nodes, so each must have room for the busiest one's tasks.
+            let mut hosts = self.hosts.clone();
+            hosts.sort();
+            let most =
+                hosts.chunk_by(PartialEq::eq).map(|tasks| tasks.len() as u32).max().filter(|_| !request.overcommit);
+            request.cpus_per_node =
+                request.cpus_per_node.max(most.map(|most| most.saturating_mul(request.task_cpus())));
+        }
         let has_task_count = request.tasks.or(request.tasks_per_node).is_some() || request.nodes.is_some();
         match (request.gpus, request.memory) {
             (Some(Gpus::PerTask(_)), _) if !has_task_count => {
