@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_controller::core::{Answer, Changes, Core, Effects, Event, State, Stored};
+use drover_controller::core::{Answer, Changes, Core, Effects, Event, Outcome, State, Stored};
 use drover_model::config::Config;
 use drover_model::{Job, JobId, Node, NodeName, Presence, Reason, Refusal, Timestamp};
+
+pub const LICENSE: &str = "solver";
+pub const LICENSES: u32 = 3;
 
 #[derive(Default)]
 pub struct Store {
@@ -19,6 +22,11 @@ impl Store {
         for receipt in changes.submissions {
             assert!(!self.jobs.contains_key(&receipt.job), "job id {} was given out twice", receipt.job);
             assert_eq!(self.keys.insert(receipt.key, receipt.job), None, "one submission made two jobs");
+        }
+        for job in changes.jobs.values().filter(|job| job.attempt.is_some()) {
+            // An element starts from what was stored of its array.
+            let before = self.jobs.get(&job.id).or(self.jobs.get(&job.family()));
+            assert!(before.is_some_and(|was| was.attempt.is_some() || was.hold.is_none()), "held job {} began", job.id);
         }
         self.jobs.extend(changes.jobs);
         self.nodes.extend(changes.nodes);
@@ -38,8 +46,9 @@ pub fn as_stored<'a>(
 ) -> Stored {
     Stored {
         last_job_id,
-        jobs: jobs.map(|job| Job { reason: Reason::None, ..job.clone() }).collect(),
+        jobs: jobs.map(|job| Job { reason: Reason::None, forecast: None, ..job.clone() }).collect(),
         nodes: nodes.map(|node| Node { presence: Presence::default(), ..node.clone() }).collect(),
+        ..Stored::default()
     }
 }
 
@@ -61,8 +70,9 @@ impl Controller {
     /// `None` while the controller is down.
     pub fn apply(&mut self, now: Timestamp, mut event: Event) -> Option<(Result<Answer, Refusal>, Effects)> {
         let core = self.core.as_mut()?;
-        if let Event::Submit { submission, earlier, .. } = &mut event {
-            *earlier = self.store.keys.get(&submission.key).copied();
+        if let Event::Submit { submission, past, .. } = &mut event {
+            past.earlier = self.store.keys.get(&submission.key).copied();
+            past.outcomes = self.store.jobs.values().filter_map(|job| Outcome::of(job)).collect();
         }
         Some((core.apply(now, event), core.take_effects()))
     }
@@ -73,8 +83,12 @@ impl Controller {
 
     pub fn restart_if_due(&mut self, now: Timestamp) {
         if self.core.is_none() && self.back_at <= now {
-            let config = Config::default().with_file("[health]\nquiet_period = '20s'\nmax_quiet_period = '2m'");
-            self.core = Some(Core::restore(now, Arc::new(config.expect("the text is fixed")), self.store.live()));
+            let file = format!(
+                "kill_on_invalid_dependency = true\n[licenses]\n{LICENSE} = {LICENSES}\n\
+                 [health]\nquiet_period = '20s'\nmax_quiet_period = '2m'"
+            );
+            let config = Config::default().with_file(&file).expect("the text is fixed");
+            self.core = Some(Core::restore(now, Arc::new(config), self.store.live()));
         }
     }
 }

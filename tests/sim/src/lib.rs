@@ -6,6 +6,7 @@
 mod checks;
 mod controller;
 mod node;
+mod users;
 mod wire;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -13,15 +14,17 @@ use std::time::Duration;
 
 use checks::Ledger;
 use controller::Controller;
-use drover_controller::core::{Actor, Answer, Event};
-use drover_model::api::{Edit, JobChange, Requeue, Submission};
+use drover_controller::core::{Answer, Event};
+use drover_model::api::Submission;
 use drover_model::link::Report;
-use drover_model::{Batch, JobId, JobSpec, NodeCount, Payload, Request, StepRequest, TimeLimit, Timestamp, User};
+use drover_model::{Job, Timestamp};
 use fastrand::Rng;
 use node::Machine;
 
 const STEP: Duration = Duration::from_millis(500);
 const STEPS_WITH_FAULTS: u32 = 1200;
+/// Long enough for the longest fault to pass, and for every node to send its inventory after that.
+const STEPS_TO_CATCH_UP: u32 = 400;
 /// Ample time for every job to end once the faults have stopped.
 const STEPS_TO_SETTLE: u32 = 20_000;
 const NODES: usize = 5;
@@ -31,6 +34,12 @@ const NODES: usize = 5;
 pub struct Summary {
     pub jobs: usize,
     pub requeues: u32,
+    /// Of the jobs that ran.
+    pub elements: u32,
+    pub dependents: u32,
+    pub licensed: u32,
+    pub suspensions: u32,
+    pub holds: u32,
     pub controller_crashes: u32,
     pub lost_messages: u32,
     pub repeated_messages: u32,
@@ -53,6 +62,9 @@ pub fn run(seed: u64) -> Summary {
     };
     (0..STEPS_WITH_FAULTS).for_each(|_| world.step());
     world.has_faults = false;
+    (0..STEPS_TO_CATCH_UP).for_each(|_| world.step());
+    checks::check_suspensions(&world.controller.store, &world.machines);
+    world.let_every_job_go();
     let settled = (0..STEPS_TO_SETTLE).any(|_| {
         world.step();
         world.is_at_rest()
@@ -61,11 +73,15 @@ pub fn run(seed: u64) -> Summary {
     world.ledger.check_outcomes(&world.controller.store);
 
     let jobs = &world.controller.store.jobs;
+    let ran = |has: fn(&Job) -> bool| jobs.values().filter(|job| job.attempt.is_some() && has(job)).count() as u32;
     let mut hasher = DefaultHasher::new();
     format!("{jobs:?}").hash(&mut hasher);
     Summary {
         jobs: jobs.len(),
         requeues: jobs.values().map(|job| job.restarts).sum(),
+        elements: ran(|job| job.array.is_some()),
+        dependents: ran(|job| job.dependency.is_some()),
+        licensed: ran(|job| !job.spec.licenses.is_empty()),
         digest: hasher.finish(),
         ..world.summary
     }
@@ -100,7 +116,7 @@ impl World {
             self.deliver(index);
         }
         self.tell_controller(Event::Tick);
-        if let Some(plan) = self.controller.state().map(|state| state.plan()) {
+        if let Some(plan) = self.controller.state().map(|state| state.plan(self.now)) {
             self.tell_controller(Event::Plan(plan));
         }
         self.ledger.check_moment(&self.controller, &self.machines);
@@ -133,65 +149,6 @@ impl World {
                 .for_each(|link| link.orders.send(self.now, order.clone()));
         }
         Some(answer)
-    }
-
-    fn act_as_users(&mut self) {
-        let owner = User { uid: 1000, gid: 1000, name: "ada".into() };
-        if self.strikes(15) {
-            let submission = self.random_submission();
-            self.unanswered.push(submission);
-        }
-        for submission in std::mem::take(&mut self.unanswered) {
-            let event = Event::Submit { owner: owner.clone(), submission: Box::new(submission.clone()), earlier: None };
-            match self.tell_controller(event).filter(|_| !self.strikes(5)) {
-                Some(Ok(Answer::Submitted(submitted))) => self.ledger.acknowledged(&submission.key, submitted.job),
-                Some(_) => {}
-                None => self.unanswered.push(submission),
-            }
-        }
-
-        let live = self.controller.store.live().jobs;
-        let Some(job) = self.rng.choice(&live) else { return };
-        if self.strikes(60) {
-            let edit = if self.rng.bool() {
-                Edit::Cancel
-            } else {
-                Edit::Requeue(Requeue { attempt: job.restarts, hold: false })
-            };
-            let by = Actor { uid: owner.uid, is_administrator: false };
-            self.tell_controller(Event::ChangeJob { by, change: JobChange { job: job.id, edit } });
-        } else if self.strikes(5) {
-            self.run_step(job.id);
-        }
-    }
-
-    fn random_submission(&mut self) -> Submission {
-        let nodes = self.rng.u32(1..=3);
-        let request = Request {
-            nodes: Some(NodeCount { min: nodes, max: nodes }),
-            cpus_per_task: Some(self.rng.u32(1..=4)),
-            constraint: "rdma".parse().ok().filter(|_| self.rng.bool()),
-            ..Request::default()
-        };
-        let spec = JobSpec {
-            request,
-            time_limit: Some(TimeLimit::Minutes(1)),
-            no_requeue: self.rng.u32(..8) == 0,
-            no_kill: self.rng.u32(..8) == 0,
-            batch: Some(Batch::default()),
-            ..JobSpec::default()
-        };
-        Submission { key: self.rng.u64(..).to_string(), spec, payload: Some(Payload::default()), hold: false }
-    }
-
-    fn run_step(&mut self, job: JobId) {
-        let (name, request, distribution) = Default::default();
-        let key = self.rng.u64(..).to_string();
-        let request =
-            StepRequest { job, from_attempt: None, key, name, request, distribution, exact: false, overlap: false };
-        if let Some(Ok(Answer::Step(job, step))) = self.tell_controller(Event::CreateStep(request)) {
-            self.machines.iter_mut().for_each(|machine| machine.finish_step(self.now, job.attempt_id(), step));
-        }
     }
 
     fn afflict(&mut self, index: usize) {

@@ -6,11 +6,12 @@ use std::time::Duration;
 use drover_model::link::{Command, Launch, Order, Progress, Report, StepResult};
 use drover_model::{
     AttemptId, Cause, Ending, Exit, LinkLayer, Megabytes, NodeName, Port, PortId, PortState, Resources, StepId,
-    Timestamp,
+    Timestamp, Usage,
 };
 use drover_nodeagent::core::{self, Core, Effect, Event};
 use fastrand::Rng;
 
+use crate::STEP;
 use crate::checks::Ledger;
 use crate::wire::Wire;
 
@@ -39,6 +40,7 @@ pub struct Shepherd {
     /// When the script will exit, and how.
     script: Option<(Timestamp, Exit)>,
     deadline: Option<Timestamp>,
+    pub is_suspended: bool,
     /// Set once it is stopping: when the last process will be gone.
     stops_at: Option<Timestamp>,
     /// It has been out of reach, so the controller may have given it up. Without leases, it then runs on regardless.
@@ -128,17 +130,22 @@ impl Machine {
             ledger.started(attempt, &self.name);
             let run_time = Duration::from_secs(rng.u64(..70));
             let script = launch.script.map(|_| (now + run_time, Exit::code(rng.u8(..3))));
-            let deadline = launch.time_left.duration.map(|left| now + left);
-            self.shepherds.insert(
-                attempt,
-                Shepherd { progress: Progress::default(), script, deadline, stops_at: None, was_isolated: false },
-            );
+            let (progress, deadline, is_suspended, stops_at, was_isolated) = Default::default();
+            let mut shepherd = Shepherd { progress, script, deadline, is_suspended, stops_at, was_isolated };
+            shepherd.obey(now, &Command::SetTimeLeft(launch.time_left));
+            self.shepherds.insert(attempt, shepherd);
         }
     }
 
     pub fn finish_step(&mut self, now: Timestamp, attempt: AttemptId, step: StepId) {
         if let Some(shepherd) = self.shepherds.get_mut(&attempt).filter(|shepherd| shepherd.stops_at.is_none()) {
-            shepherd.progress.steps.push(StepResult { step, exit: Exit::SUCCESS, interrupted: false, at: now });
+            shepherd.progress.steps.push(StepResult {
+                step,
+                exit: Exit::SUCCESS,
+                interrupted: false,
+                at: now,
+                usage: Usage::default(),
+            });
         }
     }
 
@@ -175,13 +182,21 @@ impl Shepherd {
         match command {
             // Its processes ignore SIGTERM, which is the slowest case.
             Command::Stop(stop) => self.stops_at = self.stops_at.into_iter().chain([now + stop.grace]).min(),
+            Command::SetTimeLeft(left) => {
+                self.is_suspended = left.is_suspended;
+                self.deadline = left.duration.filter(|_| !left.is_suspended).map(|left| now + left);
+            }
             Command::Acknowledge(stored) => self.progress.steps.retain(|result| !stored.steps.contains(&result.step)),
             _ => {}
         }
     }
 
     fn step(&mut self, now: Timestamp, on_exit: impl FnOnce(Exit)) {
-        let result = |exit, interrupted| StepResult { step: StepId::Batch, exit, interrupted, at: now };
+        let result =
+            |exit, interrupted| StepResult { step: StepId::Batch, exit, interrupted, at: now, usage: Usage::default() };
+        if let Some((at, _)) = self.script.as_mut().filter(|_| self.is_suspended) {
+            *at = (*at).max(now) + STEP;
+        }
         if self.stops_at.is_none() && self.deadline.is_some_and(|deadline| deadline <= now) {
             (self.stops_at, self.progress.trouble) = (Some(now), Some(Ending { at: now, cause: Cause::TimeLimit }));
         }

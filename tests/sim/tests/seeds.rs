@@ -16,6 +16,11 @@ fn the_promises_hold_under_faults() {
     let totals = [
         ("jobs", total(|summary| summary.jobs as u32)),
         ("requeues", total(|summary| summary.requeues)),
+        ("elements", total(|summary| summary.elements)),
+        ("dependents", total(|summary| summary.dependents)),
+        ("licensed", total(|summary| summary.licensed)),
+        ("suspensions", total(|summary| summary.suspensions)),
+        ("holds", total(|summary| summary.holds)),
         ("controller crashes", total(|summary| summary.controller_crashes)),
         ("lost messages", total(|summary| summary.lost_messages)),
         ("repeated messages", total(|summary| summary.repeated_messages)),
