@@ -21,7 +21,7 @@ use nix::unistd::Pid;
 
 /// Bytes of each stream that are read.
 const MAX_OUTPUT: u64 = 1 << 20;
-const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -30,6 +30,7 @@ pub struct Hook {
     programs: Vec<PathBuf>,
     timeout: Duration,
     began: Instant,
+    is_moot: Box<dyn Fn() -> bool>,
 }
 
 /// How one program is to be run.
@@ -38,6 +39,8 @@ pub struct Call {
     pub environment: Environment,
     pub arguments: Vec<OsString>,
     pub input: Vec<u8>,
+    /// Without it, the caller's.
+    pub directory: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,7 +74,7 @@ impl Failure {
 impl Call {
     /// Nothing of the daemon's own environment is passed on.
     pub fn with(context: &str, variables: impl IntoIterator<Item = Variable>) -> Call {
-        let mut call = Call::default();
+        let mut call = Call { directory: Some("/".into()), ..Call::default() };
         call.environment.insert("PATH".into(), SYSTEM_PATH.into());
         call.environment.insert("SLURM_SCRIPT_CONTEXT".into(), context.into());
         for Variable { name, value } in variables {
@@ -86,14 +89,25 @@ impl Hook {
     /// reverse order, as in Slurm.
     pub fn at(path: &str, timeout: Duration) -> Result<Hook, Failure> {
         let path = Path::new(path);
-        let pattern = path.file_name().and_then(|name| name.to_str()).filter(|name| name.contains('*'));
-        let programs = match (pattern, path.parent()) {
-            (Some(pattern), Some(dir)) => executables(dir, pattern).map(|found| found.into_iter().rev().collect()),
-            _ if path.is_dir() => executables(path, "*"),
-            _ => Ok(vec![path.into()]),
+        let programs = match path.ancestors().find(|dir| !is_pattern(dir)).filter(|dir| *dir != path) {
+            Some(dir) => {
+                executables(dir, path.strip_prefix(dir).unwrap_or(path)).map(|found| found.into_iter().rev().collect())
+            }
+            None if path.is_dir() => executables(path, Path::new("*")),
+            None => Ok(vec![path.into()]),
         };
         let programs = programs.map_err(|error| Failure::new(path, format!("cannot be listed: {error}")))?;
-        Ok(Hook { programs, timeout, began: Instant::now() })
+        Ok(Hook { programs, timeout, began: Instant::now(), is_moot: Box::new(|| false) })
+    }
+
+    /// Kills the running program once `is_moot` says so, as if its time were up.
+    pub fn unless(self, is_moot: impl Fn() -> bool + 'static) -> Hook {
+        Hook { is_moot: Box::new(is_moot), ..self }
+    }
+
+    /// Whether there is anything to run, and all of it can be.
+    pub fn is_runnable(&self) -> bool {
+        !self.programs.is_empty() && self.programs.iter().all(|program| is_program(program))
     }
 
     /// Stops at the first that fails.
@@ -114,6 +128,7 @@ impl Hook {
             Some(status) if status.success() => return Ok(Some(output)),
             Some(status) if status.code().is_some() => format!("exited with status {}", status.code().unwrap_or(0)),
             Some(status) => format!("was killed by signal {}", status.signal().unwrap_or(0)),
+            None if (self.is_moot)() => "was stopped".into(),
             None => format!("did not finish in {:?}", self.timeout),
         };
         Err(Failure { program, what, code: status.and_then(|status| status.code()).map(|code| code as u8), output })
@@ -126,6 +141,9 @@ impl Hook {
         stdin.write_all(&call.input).and_then(|()| stdin.rewind())?;
         let mut command = Command::new(program);
         command.args(&call.arguments).env_clear().envs(&call.environment).process_group(0);
+        if let Some(directory) = &call.directory {
+            command.current_dir(directory);
+        }
         let status =
             self.wait(command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?)?;
         let stderr = String::from_utf8_lossy(&content(stderr)?).trim_end().to_owned();
@@ -135,7 +153,7 @@ impl Hook {
     /// `None` if it had to be killed.
     fn wait(&self, mut child: Child) -> io::Result<Option<ExitStatus>> {
         let began = Instant::now();
-        while self.began.elapsed() < self.timeout {
+        while self.began.elapsed() < self.timeout && !(self.is_moot)() {
             if let Some(status) = child.try_wait()? {
                 return Ok(Some(status));
             }
@@ -152,25 +170,24 @@ fn content(mut file: File) -> io::Result<Vec<u8>> {
     file.take(MAX_OUTPUT).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// Sorted, and without hidden files and editors' backups.
-fn executables(dir: &Path, pattern: &str) -> io::Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for entry in fs::read_dir(dir)? {
-        let path = entry?.path();
+fn is_pattern(path: &Path) -> bool {
+    path.to_string_lossy().contains(['*', '?', '[']) && !path.exists()
+}
+
+/// Sorted, and without hidden files and editors' backups. `dir` must be there, so that a lost mount is noticed.
+fn executables(dir: &Path, pattern: &Path) -> io::Result<Vec<PathBuf>> {
+    fs::read_dir(dir)?;
+    let pattern = Path::new(&glob::Pattern::escape(&dir.to_string_lossy())).join(pattern);
+    let mut found: Vec<PathBuf> = glob::glob(&pattern.to_string_lossy()).map_err(io::Error::other)?.flatten().collect();
+    found.retain(|path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_program = path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-        if is_program && !name.starts_with('.') && !name.ends_with('~') && matches(pattern, &name) {
-            found.push(path);
-        }
-    }
-    found.sort();
+        is_program(path) && !name.starts_with('.') && !name.ends_with('~')
+    });
     Ok(found)
 }
 
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((literal, rest)) = pattern.split_once('*') else { return pattern == name };
-    let ends = |name: &str| (0..=name.len()).filter_map(|at| name.get(at..)).any(|end| matches(rest, end));
-    name.strip_prefix(literal).is_some_and(ends)
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 #[cfg(test)]
@@ -202,6 +219,7 @@ mod tests {
         fs::write(dir.path().join("README"), "not a program").unwrap();
         assert_eq!(outputs(dir.path()), "10-a.sh\n20-b.sh\n30-c\n");
         assert_eq!(outputs(&dir.path().join("*.sh")), "20-b.sh\n10-a.sh\n");
+        assert_eq!(outputs(&dir.path().join("[2-3]?-*")), "30-c\n20-b.sh\n");
 
         let failure = |path: &str, timeout| Hook::at(path, timeout).unwrap().run_all(&Call::with("", [])).unwrap_err();
         assert!(

@@ -75,7 +75,7 @@ fn log_in(shell: &str, environment: &Environment) -> Result<Environment, drover_
     // The C shells take -l only as their one argument. The first NUL ends whatever the profile prints.
     let arguments = ["-l", "-c", r"/usr/bin/env printf '\0'; /usr/bin/env -0"];
     let arguments = arguments.iter().skip(shell.ends_with("csh").into()).map(OsString::from).collect();
-    let call = Call { environment: environment.clone(), arguments, input: Vec::new() };
+    let call = Call { environment: environment.clone(), arguments, ..Call::default() };
     let printed = Hook::at(shell, TIME_TO_LOG_IN)?.run_next(&call)?.unwrap_or_default().stdout;
     Ok(unpack(&printed).skip(1).filter_map(entry).collect())
 }
