@@ -1,19 +1,23 @@
 //! `drover.toml`: the one file that configures a cluster.
 
 mod amend;
+mod file;
 pub mod mistakes;
 mod partition;
 mod read;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub use amend::Amendment;
+pub use file::ConfigError;
 pub use partition::{Partition, PartitionState};
-pub use read::{ConfigError, database_url};
+pub use values::database_url;
 
 use crate::{License, Megabytes, NodeName};
 
@@ -32,6 +36,8 @@ pub struct Config {
     /// `None` stands for SQLite in the controller's state directory.
     pub database: Option<String>,
     pub listen: SocketAddr,
+    /// The controller's, from its command line. Its hooks find the gateway and the commands there.
+    pub state_dir: PathBuf,
     /// Users besides root who may act on every job and node.
     pub administrators: Vec<String>,
     /// Their uids, which the controller looks up when it reads the file.
@@ -69,7 +75,7 @@ pub struct Config {
     pub mail_domain: Option<String>,
 }
 
-/// The site's programs that run on a job's nodes. Each is a file, a directory, or a pattern with `*`.
+/// The site's programs that run on a job's nodes. Each is a file, a directory, or a pattern.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeHooks {
     pub prolog: Option<String>,
@@ -115,6 +121,7 @@ impl Default for Config {
             cluster: "drover".into(),
             database: None,
             listen: (Ipv4Addr::UNSPECIFIED, CONTROLLER_PORT).into(),
+            state_dir: PathBuf::new(),
             administrators: Vec::new(),
             administrator_uids: Vec::new(),
             admin_hosts: Vec::new(),

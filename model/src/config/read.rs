@@ -1,122 +1,25 @@
-//! Reads the configuration file, and says where and why it is wrong.
+//! Applies a configuration file to the settings so far.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
 
-use serde::Deserialize;
 use toml::Spanned;
 
-use super::{CONTROLLER_PORT, Config, Partition, check_patience};
-use crate::constraint::is_feature_name;
-use crate::text::{excerpt, nearest, whole_number};
+use super::file::{ConfigError, File, PartitionTable, Source, in_written_order};
+use super::values::{address, array_size, database_url, name, patience, program, some_nodes, timeout};
+use super::{Config, Partition, mistakes};
+use crate::text::excerpt;
 use crate::time::parse_duration;
-use crate::{Indices, License, NodeName, hostlist};
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {message}")]
-pub struct ConfigError {
-    pub line: usize,
-    pub message: String,
-}
-
-/// A value that has a spelling of its own. A bare number is taken as its digits, so `max_time = 60` works.
-type Text = Spanned<Scalar>;
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected text in quotes")]
-enum Scalar {
-    Text(String),
-    Number(u64),
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct File {
-    cluster: Option<Text>,
-    database: Option<Text>,
-    listen: Option<Text>,
-    administrators: Option<Vec<String>>,
-    admin_hosts: Option<Text>,
-    default_memory_per_cpu: Option<Text>,
-    kill_wait: Option<Text>,
-    max_requeues: Option<u32>,
-    patience: Option<Text>,
-    max_array_size: Option<Text>,
-    kill_on_invalid_dependency: Option<bool>,
-    requeue: Option<bool>,
-    backfill_depth: Option<u32>,
-    prolog: Option<Text>,
-    epilog: Option<Text>,
-    task_prolog: Option<Text>,
-    task_epilog: Option<Text>,
-    controller_prolog: Option<Text>,
-    controller_epilog: Option<Text>,
-    prolog_timeout: Option<Text>,
-    epilog_timeout: Option<Text>,
-    hold_on_prolog_failure: Option<bool>,
-    submit_filter: Option<Text>,
-    submit_filter_timeout: Option<Text>,
-    mail_program: Option<Text>,
-    mail_domain: Option<Text>,
-    #[serde(default)]
-    licenses: BTreeMap<Spanned<String>, u32>,
-    #[serde(default)]
-    node: BTreeMap<Spanned<String>, NodeTable>,
-    #[serde(default)]
-    partition: BTreeMap<Spanned<String>, PartitionTable>,
-    #[serde(default)]
-    features: BTreeMap<Spanned<String>, Text>,
-    #[serde(default)]
-    health: HealthTable,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PartitionTable {
-    nodes: Option<Text>,
-    default: Option<bool>,
-    max_time: Option<Text>,
-    default_time: Option<Text>,
-    patience: Option<Text>,
-    state: Option<Text>,
-    hidden: Option<bool>,
-    min_nodes: Option<Text>,
-    max_nodes: Option<Text>,
-    default_memory_per_cpu: Option<Text>,
-    default_memory_per_node: Option<Text>,
-    priority_tier: Option<Text>,
-    exclusive: Option<bool>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NodeTable {
-    weight: Option<u32>,
-    gpu_type: Option<Text>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct HealthTable {
-    quiet_period: Option<Text>,
-    max_quiet_period: Option<Text>,
-    evict_after: Option<Text>,
-    observe_only: Option<bool>,
-}
+use crate::{License, hostlist};
 
 impl Config {
     /// These settings, changed and added to by the text of a file.
     pub fn with_file(self, text: &str) -> Result<Config, ConfigError> {
-        super::mistakes::check_free_tables(text)?;
-        self.read_file(text).map_err(|error| super::mistakes::explain(text, error))
+        mistakes::check_free_tables(text)?;
+        self.read_file(text).map_err(|error| mistakes::explain(text, error))
     }
 
     pub(super) fn read_file(mut self, text: &str) -> Result<Config, ConfigError> {
-        let source = Source(text.trim_start_matches('\u{feff}'));
-        let file: File = toml::from_str(source.0)
-            .map_err(|error| source.error(error.span().map_or(0, |span| span.start), explain(error.message())))?;
-
+        let (source, file) = Source::parse(text)?;
         source.set(&mut self.cluster, &file.cluster, name)?;
         source.set(&mut self.database, &file.database, |text| database_url(text).map(Some))?;
         source.set(&mut self.listen, &file.listen, address)?;
@@ -251,110 +154,4 @@ impl Config {
             .for_each(|partition| partition.is_default = Some(&partition.name) == default.as_ref());
         Ok(())
     }
-}
-
-struct Source<'a>(&'a str);
-
-impl Source<'_> {
-    fn error(&self, offset: usize, message: impl ToString) -> ConfigError {
-        let line = 1 + self.0.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-        ConfigError { line, message: message.to_string() }
-    }
-
-    fn key(&self, key: &Spanned<String>) -> Result<String, ConfigError> {
-        name(key.get_ref()).map_err(|message| self.error(key.span().start, message))
-    }
-
-    /// Changes `setting` if the file has a value for it.
-    fn set<T, E: ToString>(
-        &self,
-        setting: &mut T,
-        value: &Option<Text>,
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<(), ConfigError> {
-        if let Some(value) = value {
-            *setting = self.read(value, parse)?;
-        }
-        Ok(())
-    }
-
-    fn read<T, E: ToString>(&self, value: &Text, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<T, ConfigError> {
-        let parsed = match value.get_ref() {
-            Scalar::Text(text) => parse(text.trim()),
-            Scalar::Number(number) => parse(&number.to_string()),
-        };
-        parsed.map_err(|error| self.error(value.span().start, error))
-    }
-}
-
-fn in_written_order<T>(tables: &BTreeMap<Spanned<String>, T>) -> Vec<(&Spanned<String>, &T)> {
-    let mut tables: Vec<_> = tables.iter().collect();
-    tables.sort_by_key(|(key, _)| key.span().start);
-    tables
-}
-
-/// Turns serde's "unknown field `a`, expected one of `b`, `c`" into a suggestion.
-fn explain(message: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted
-        .next()
-        .filter(|_| message.starts_with("unknown field"))
-        .and_then(|key| Some((key, nearest(key, quoted)?)))
-    {
-        Some((key, known)) => format!("unknown key '{}'; the nearest known key is '{known}'", excerpt(key)),
-        None => message.into(),
-    }
-}
-
-fn name(text: &str) -> Result<String, String> {
-    match is_feature_name(text) && text.len() <= 64 {
-        true => Ok(text.into()),
-        false => Err(format!("'{}' is not a name of up to 64 letters, digits and _-.=:", excerpt(text))),
-    }
-}
-
-/// The message leaves the URL out, because it may hold a password.
-pub fn database_url(text: &str) -> Result<String, &'static str> {
-    match ["sqlite://", "postgres://", "postgresql://"].iter().any(|scheme| text.starts_with(scheme)) {
-        true => Ok(text.into()),
-        false => Err("the database must be a URL that starts with sqlite:// or postgres://"),
-    }
-}
-
-fn address(text: &str) -> Result<SocketAddr, String> {
-    let with_default_port = |_| text.parse().map(|ip: IpAddr| (ip, CONTROLLER_PORT).into());
-    text.parse()
-        .or_else(with_default_port)
-        .map_err(|_| format!("'{}' is not an address such as 0.0.0.0:7817", excerpt(text)))
-}
-
-fn some_nodes(text: &str) -> Result<Vec<NodeName>, String> {
-    let nodes = hostlist::expand_set(text).map_err(|error| error.to_string())?;
-    Some(nodes).filter(|nodes| !nodes.is_empty()).ok_or_else(|| "name some nodes, or say \"ALL\"".into())
-}
-
-/// An empty text takes away what an earlier file has set.
-fn program(text: &str) -> Result<Option<String>, String> {
-    match text {
-        "" => Ok(None),
-        _ if text.starts_with('/') && !text.contains('\0') => Ok(Some(text.into())),
-        _ => Err(format!("'{}' is not an absolute path", excerpt(text))),
-    }
-}
-
-fn timeout(text: &str) -> Result<Duration, String> {
-    let timeout = parse_duration(text).map_err(|error| error.to_string())?;
-    Some(timeout).filter(|timeout| !timeout.is_zero()).ok_or_else(|| "a timeout must be above zero".into())
-}
-
-fn array_size(text: &str) -> Result<u32, String> {
-    let most = Indices::LARGEST + 1;
-    whole_number(text)
-        .filter(|size| *size <= most)
-        .ok_or_else(|| format!("'{}' is not a size up to {most}", excerpt(text)))
-}
-
-fn patience(text: &str) -> Result<Option<Duration>, String> {
-    let patience = parse_duration(text).map_err(|error| error.to_string())?;
-    check_patience(patience).map(|()| Some(patience))
 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use proptest::prelude::*;
 
 use super::*;
@@ -65,6 +67,25 @@ fn errors_name_the_line_and_the_cause() {
         let error = read(text).unwrap_err();
         assert!(error.starts_with(start), "{error}");
     }
+}
+
+#[test]
+fn the_manual_has_exactly_the_keys_that_are_read() {
+    let tables = [("", ""), ("[partition.a]", "partition.NAME."), ("[node.a]", "node.NODES."), ("[health]", "health.")];
+    let mut known = BTreeSet::from(["features.NAME".to_owned(), "licenses.NAME".to_owned()]);
+    for (header, prefix) in tables {
+        // The reader lists the keys that it would have taken.
+        let error = toml::from_str::<file::File>(&format!("{header}\nunknown = 0")).err().unwrap();
+        known.extend(error.message().split('`').skip(3).step_by(2).map(|key| format!("{prefix}{key}")));
+    }
+    known.retain(|key| !["partition", "node", "health", "features", "licenses"].contains(&key.as_str()));
+
+    let manual = include_str!("../../../docs/cluster.md");
+    let section = manual.split("\n## ").find(|section| section.starts_with("Configuration")).unwrap();
+    let first_cells = section.lines().filter_map(|line| line.strip_prefix("| ")?.split(" |").next());
+    let documented = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(String::from);
+    assert_eq!(documented.collect::<BTreeSet<_>>(), known);
+    read(section.split("```").nth(1).unwrap().trim_start_matches("toml")).unwrap();
 }
 
 proptest! {

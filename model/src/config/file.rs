@@ -1,0 +1,166 @@
+//! The keys and tables of the configuration file, and the line on which each value stands.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::values::name;
+use crate::text::{excerpt, nearest};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct ConfigError {
+    pub line: usize,
+    pub message: String,
+}
+
+/// A value that has a spelling of its own. A bare number is taken as its digits, so `max_time = 60` works.
+pub type Text = Spanned<Scalar>;
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected text in quotes")]
+pub enum Scalar {
+    Text(String),
+    Number(u64),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct File {
+    pub cluster: Option<Text>,
+    pub database: Option<Text>,
+    pub listen: Option<Text>,
+    pub administrators: Option<Vec<String>>,
+    pub admin_hosts: Option<Text>,
+    pub default_memory_per_cpu: Option<Text>,
+    pub kill_wait: Option<Text>,
+    pub max_requeues: Option<u32>,
+    pub patience: Option<Text>,
+    pub max_array_size: Option<Text>,
+    pub kill_on_invalid_dependency: Option<bool>,
+    pub requeue: Option<bool>,
+    pub backfill_depth: Option<u32>,
+    pub prolog: Option<Text>,
+    pub epilog: Option<Text>,
+    pub task_prolog: Option<Text>,
+    pub task_epilog: Option<Text>,
+    pub controller_prolog: Option<Text>,
+    pub controller_epilog: Option<Text>,
+    pub prolog_timeout: Option<Text>,
+    pub epilog_timeout: Option<Text>,
+    pub hold_on_prolog_failure: Option<bool>,
+    pub submit_filter: Option<Text>,
+    pub submit_filter_timeout: Option<Text>,
+    pub mail_program: Option<Text>,
+    pub mail_domain: Option<Text>,
+    #[serde(default)]
+    pub licenses: BTreeMap<Spanned<String>, u32>,
+    #[serde(default)]
+    pub node: BTreeMap<Spanned<String>, NodeTable>,
+    #[serde(default)]
+    pub partition: BTreeMap<Spanned<String>, PartitionTable>,
+    #[serde(default)]
+    pub features: BTreeMap<Spanned<String>, Text>,
+    #[serde(default)]
+    pub health: HealthTable,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PartitionTable {
+    pub nodes: Option<Text>,
+    pub default: Option<bool>,
+    pub max_time: Option<Text>,
+    pub default_time: Option<Text>,
+    pub patience: Option<Text>,
+    pub state: Option<Text>,
+    pub hidden: Option<bool>,
+    pub min_nodes: Option<Text>,
+    pub max_nodes: Option<Text>,
+    pub default_memory_per_cpu: Option<Text>,
+    pub default_memory_per_node: Option<Text>,
+    pub priority_tier: Option<Text>,
+    pub exclusive: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NodeTable {
+    pub weight: Option<u32>,
+    pub gpu_type: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HealthTable {
+    pub quiet_period: Option<Text>,
+    pub max_quiet_period: Option<Text>,
+    pub evict_after: Option<Text>,
+    pub observe_only: Option<bool>,
+}
+
+/// The file's text, in which each value has a place.
+pub struct Source<'a>(&'a str);
+
+impl<'a> Source<'a> {
+    pub fn parse(text: &'a str) -> Result<(Source<'a>, File), ConfigError> {
+        let source = Source(text.trim_start_matches('\u{feff}'));
+        let file = toml::from_str(source.0)
+            .map_err(|error| source.error(error.span().map_or(0, |span| span.start), explain(error.message())))?;
+        Ok((source, file))
+    }
+
+    pub fn error(&self, offset: usize, message: impl ToString) -> ConfigError {
+        let line = 1 + self.0.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+        ConfigError { line, message: message.to_string() }
+    }
+
+    pub fn key(&self, key: &Spanned<String>) -> Result<String, ConfigError> {
+        name(key.get_ref()).map_err(|message| self.error(key.span().start, message))
+    }
+
+    /// Changes `setting` if the file has a value for it.
+    pub fn set<T, E: ToString>(
+        &self,
+        setting: &mut T,
+        value: &Option<Text>,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<(), ConfigError> {
+        if let Some(value) = value {
+            *setting = self.read(value, parse)?;
+        }
+        Ok(())
+    }
+
+    pub fn read<T, E: ToString>(
+        &self,
+        value: &Text,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<T, ConfigError> {
+        let parsed = match value.get_ref() {
+            Scalar::Text(text) => parse(text.trim()),
+            Scalar::Number(number) => parse(&number.to_string()),
+        };
+        parsed.map_err(|error| self.error(value.span().start, error))
+    }
+}
+
+pub fn in_written_order<T>(tables: &BTreeMap<Spanned<String>, T>) -> Vec<(&Spanned<String>, &T)> {
+    let mut tables: Vec<_> = tables.iter().collect();
+    tables.sort_by_key(|(key, _)| key.span().start);
+    tables
+}
+
+/// Turns serde's "unknown field `a`, expected one of `b`, `c`" into a suggestion.
+fn explain(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted
+        .next()
+        .filter(|_| message.starts_with("unknown field"))
+        .and_then(|key| Some((key, nearest(key, quoted)?)))
+    {
+        Some((key, known)) => format!("unknown key '{}'; the nearest known key is '{known}'", excerpt(key)),
+        None => message.into(),
+    }
+}
