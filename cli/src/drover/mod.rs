@@ -2,6 +2,7 @@
 
 mod daemons;
 mod health;
+mod import;
 mod local;
 
 use std::path::PathBuf;
@@ -49,6 +50,8 @@ enum Command {
     },
     /// Show the nodes' RDMA ports and holds
     Health(health::Arguments),
+    /// Print a drover.toml that is made from a slurm.conf
+    Import(import::Arguments),
     /// Started by the agent
     #[command(hide = true)]
     Spawner { state_dir: PathBuf },
@@ -61,6 +64,7 @@ pub fn run() -> Outcome {
         Command::Agent(arguments) => daemons::agent(arguments),
         Command::Token { lifetime, node } => block_on(token(TokenRequest { lifetime, node })),
         Command::Health(arguments) => block_on(health::run(arguments)),
+        Command::Import(arguments) => import::run(arguments),
         Command::Spawner { state_dir } => daemons::spawner(&state_dir),
     }
 }

@@ -20,7 +20,8 @@ pub struct Command {
 /// In the order in which they are run.
 pub fn commands(conf: &SlurmConf, nodes: &Nodes, draft: &mut Draft) -> Vec<Command> {
     let mut agents: BTreeMap<String, Vec<&NodeName>> = BTreeMap::new();
-    let start = format!("drover agent --controller {} --token TOKEN", controller(conf, draft).unwrap_or("ADDRESS".into()));
+    let start =
+        format!("drover agent --controller {} --token TOKEN", controller(conf, draft).unwrap_or("ADDRESS".into()));
     for (name, line) in &nodes.lines {
         let has_other_host = line.get("NodeHostname").is_some_and(|host| host.value != line.first.value);
         let naming = if has_other_host || name.to_string().contains('.') { " --name NODE" } else { "" };
@@ -46,7 +47,8 @@ fn controller(conf: &SlurmConf, draft: &mut Draft) -> Option<String> {
     let host = ["SlurmctldAddr", "ControlAddr", "SlurmctldHost", "ControlMachine"].into_iter().find_map(first)?;
     draft.read(host, |text| {
         let address = text.trim_end_matches(')').rsplit('(').next().unwrap_or_default();
-        let is_host = address.parse::<IpAddr>().is_ok() || address.split('.').all(|label| label.parse::<NodeName>().is_ok());
+        let is_host =
+            address.parse::<IpAddr>().is_ok() || address.split('.').all(|label| label.parse::<NodeName>().is_ok());
         is_host.then(|| address.into()).ok_or_else(|| SpellingError::new(text, "a host's name or address"))
     })
 }
@@ -60,7 +62,9 @@ fn update(record: &Record, nodes: &Nodes, draft: &mut Draft) -> Option<String> {
         "DOWN" => (Kind::Remark, IN_DATABASE, Some("DOWN")),
         "DRAIN" | "DRAINED" | "DRAINING" | "FAIL" | "FAILING" => (Kind::Remark, IN_DATABASE, Some("DRAIN")),
         "CLOUD" => (Kind::Unsupported, "Drover does not power nodes on and off", None),
-        "UNKNOWN" | "IDLE" | "UP" | "FUTURE" => (Kind::Unneeded, "a node is in service from when its agent joins", None),
+        "UNKNOWN" | "IDLE" | "UP" | "FUTURE" => {
+            (Kind::Unneeded, "a node is in service from when its agent joins", None)
+        }
         _ => (Kind::Mistake, "the state is not one of UNKNOWN, DOWN, DRAIN, FAIL, FAILING, FUTURE and CLOUD", None),
     };
     draft.leave_out(kind, origin, reason);

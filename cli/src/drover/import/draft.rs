@@ -80,7 +80,8 @@ impl Draft {
 
     /// Adds an entry that comes from `origin`, if the controller takes it, and says whether it does.
     pub fn set(&mut self, path: &[&str], key: &str, value: impl Into<Value>, origin: &Setting) -> bool {
-        let entry = Table { path: path.iter().map(|&part| part.into()).collect(), entries: vec![(key.into(), value.into())] };
+        let entry =
+            Table { path: path.iter().map(|&part| part.into()).collect(), entries: vec![(key.into(), value.into())] };
         let check = |_: &str| Config::default().with_file(&entry.to_string()).map_err(|error| error.message);
         if self.read(origin, check).is_none() {
             return false;

@@ -12,7 +12,8 @@ use super::records::{Record, Setting, number};
 const ONLY_GPUS: &str = "GPUs are the only generic resource in Drover; [licenses] counts things for the whole cluster";
 
 pub fn add_gpus<'a>(gres_conf: &'a [Record], nodes: &mut Nodes<'a>, draft: &mut Draft) {
-    let declared = nodes.lines.iter().filter_map(|(name, line)| Some((name.clone(), declared(line.get("Gres")?, draft)?)));
+    let declared =
+        nodes.lines.iter().filter_map(|(name, line)| Some((name.clone(), declared(line.get("Gres")?, draft)?)));
     nodes.gpus = declared.collect();
 
     let mut described: BTreeMap<NodeName, Gpus> = BTreeMap::new();
@@ -78,7 +79,11 @@ fn devices<'a>(record: &'a Record, draft: &mut Draft) -> Option<Gpus<'a>> {
         return None;
     }
     for files in ["File", "MultipleFiles"].into_iter().filter_map(|key| record.get(key)) {
-        draft.leave_out(Kind::Unsupported, files, "Drover only counts GPUs: it numbers them from 0, and locks no device");
+        draft.leave_out(
+            Kind::Unsupported,
+            files,
+            "Drover only counts GPUs: it numbers them from 0, and locks no device",
+        );
     }
     let count = match (record.get("Count"), record.get("File")) {
         (Some(count), _) => draft.read(count, gpu_count)?,

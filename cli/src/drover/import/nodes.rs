@@ -93,7 +93,8 @@ impl<'a> Nodes<'a> {
                 _ if item.eq_ignore_ascii_case("ALL") => members.extend(self.lines.keys().cloned()),
                 _ => members.extend(hostlist::expand(item)?),
             }
-            let too_many = || SpellingError::new(&list.value, format!("a list of at most {} nodes", hostlist::MAX_NAMES));
+            let too_many =
+                || SpellingError::new(&list.value, format!("a list of at most {} nodes", hostlist::MAX_NAMES));
             if members.len() > hostlist::MAX_NAMES { Err(too_many()) } else { Ok(()) }
         };
         draft.read(list, |text| items(text).try_for_each(&mut add))?;

@@ -37,7 +37,8 @@ fn node_list(record: &Record, nodes: &Nodes, draft: &mut Draft) -> Option<String
         None => Default::default(),
     };
     if members.is_empty() {
-        let reason = format!("{} has no nodes, and a partition in drover.toml needs some", excerpt(&record.first.value));
+        let reason =
+            format!("{} has no nodes, and a partition in drover.toml needs some", excerpt(&record.first.value));
         draft.leave_out(Kind::Unsupported, &record.first, reason);
     }
     (!members.is_empty()).then(|| hostlist::compress(&members))
@@ -102,7 +103,9 @@ impl<'a> Partition<'a> {
         });
         let usual = self.record.get("DefaultTime").filter(|setting| !setting.is("NONE"));
         match usual.filter(|usual| usual.value.parse().is_ok_and(|usual: TimeLimit| usual > longest)) {
-            Some(usual) => self.draft.leave_out(Kind::Mistake, usual, format!("it is above the MaxTime of {}", self.path[1])),
+            Some(usual) => {
+                self.draft.leave_out(Kind::Mistake, usual, format!("it is above the MaxTime of {}", self.path[1]))
+            }
             None => drop(self.add("default_time", usual, |text| Ok(Some(text.parse::<TimeLimit>()?.to_string())))),
         }
     }

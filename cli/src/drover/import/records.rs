@@ -60,7 +60,9 @@ impl Scope {
         let mut homes = lines.into_iter().chain([(Scope::Cluster, "a line of its own in slurm.conf")]);
         match homes.find(|(scope, _)| scope.find(typed).is_some()) {
             Some((_, home)) => format!("this key belongs on {home}"),
-            None => format!("unknown key; the nearest known key is {}", nearest(typed, self.keys()).unwrap_or_default()),
+            None => {
+                format!("unknown key; the nearest known key is {}", nearest(typed, self.keys()).unwrap_or_default())
+            }
         }
     }
 }
@@ -96,7 +98,8 @@ impl Record {
     }
 
     fn inherit(&mut self, defaults: &[Setting]) {
-        let missing: Vec<Setting> = defaults.iter().filter(|default| self.get(default.key).is_none()).cloned().collect();
+        let missing: Vec<Setting> =
+            defaults.iter().filter(|default| self.get(default.key).is_none()).cloned().collect();
         self.others.extend(missing);
     }
 

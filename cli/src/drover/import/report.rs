@@ -59,8 +59,11 @@ impl Report {
         for (reason, notes) in gathered(self.notes(kind).map(|note| (&note.reason, note))) {
             lines.push(format!("  {reason}:"));
             let keys = gathered(notes.iter().map(|note| ((&note.place.file, &note.key), note.place.line.to_string())));
-            let places = keys.into_iter().map(|((file, key), lines)| (format!("{file}:{}", hostlist::ranges(&lines)), key));
-            lines.extend(gathered(places).into_iter().map(|(place, keys)| format!("    {place}  {}", joined(keys, ", "))));
+            let places =
+                keys.into_iter().map(|((file, key), lines)| (format!("{file}:{}", hostlist::ranges(&lines)), key));
+            lines.extend(
+                gathered(places).into_iter().map(|(place, keys)| format!("    {place}  {}", joined(keys, ", "))),
+            );
         }
         Some(lines).filter(|lines| lines.len() > 1)
     }

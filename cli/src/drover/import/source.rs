@@ -75,7 +75,8 @@ impl Source {
                 statements.extend(self.include(pattern, &place).with_context(|| format!("{file}, line {line}"))?);
                 continue;
             }
-            if let Some((_, name, _)) = syntax::pair(&text).filter(|(key, ..)| key.eq_ignore_ascii_case("ClusterName")) {
+            if let Some((_, name, _)) = syntax::pair(&text).filter(|(key, ..)| key.eq_ignore_ascii_case("ClusterName"))
+            {
                 self.cluster = Some(name.to_lowercase());
             }
             statements.push(Statement { place, text });
@@ -101,11 +102,11 @@ impl Source {
             None => pattern.into(),
         };
         let path = self.folder.join(&pattern);
-        let mut found = matching(&path);
+        let mut found = matching(&self.folder, Path::new(&pattern));
         // A copy of /etc/slurm still names the original's files.
         if found.is_empty() && Path::new(&pattern).is_absolute() {
             let tails = (1..path.iter().count()).map(|skipped| path.iter().skip(skipped).collect::<PathBuf>());
-            let mut copies = tails.map(|tail| (matching(&self.folder.join(&tail)), tail));
+            let mut copies = tails.map(|tail| (matching(&self.folder, &tail), tail));
             let is_named = |tail: &Path| tail.iter().next().is_some_and(|first| !is_pattern(&first.to_string_lossy()));
             if let Some((copies, tail)) = copies.find(|(copies, tail)| !copies.is_empty() && is_named(tail)) {
                 let remark = format!("{pattern} is not there, so {} was read from this folder", tail.display());
@@ -127,56 +128,13 @@ impl Source {
 }
 
 fn is_pattern(text: &str) -> bool {
-    text.contains(['*', '?'])
+    text.contains(['*', '?', '['])
 }
 
-/// The files that a path with `*` and `?` stands for, in the order of their names.
-fn matching(pattern: &Path) -> Vec<PathBuf> {
-    let mut paths = pattern.iter().fold(vec![PathBuf::new()], |folders, part| {
-        let wanted = part.to_string_lossy();
-        let entries = |folder: &PathBuf| match is_pattern(&wanted) {
-            true => {
-                let names = Path::new(".").join(folder).read_dir().into_iter().flatten().flatten();
-                let names = names.map(|entry| entry.file_name());
-                names.filter(|name| fits(&wanted, &name.to_string_lossy())).map(|name| folder.join(name)).collect()
-            }
-            false => vec![folder.join(part)],
-        };
-        folders.iter().flat_map(entries).take(MOST_FILES + 1).collect()
-    });
-    paths.retain(|path| path.is_file());
-    paths.sort();
-    paths
-}
-
-/// As in a shell, a wildcard does not find hidden files.
-fn fits(pattern: &str, name: &str) -> bool {
-    let pattern: Vec<char> = pattern.chars().collect();
-    // Whether each prefix of the pattern fits the name so far.
-    let mut reached: Vec<bool> = (0..=pattern.len()).map(|end| pattern[..end].iter().all(|c| *c == '*')).collect();
-    for c in name.chars() {
-        let before = std::mem::replace(&mut reached, vec![false]);
-        for (index, wanted) in pattern.iter().enumerate() {
-            reached.push(match wanted {
-                '*' => reached[index] || before[index + 1],
-                _ => before[index] && (*wanted == '?' || *wanted == c),
-            });
-        }
-    }
-    reached[pattern.len()] && (!name.starts_with('.') || pattern.first() == Some(&'.'))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn wildcards_fit_as_in_a_shell() {
-        for (pattern, name) in [("*", "a"), ("*.conf", "a.b.conf"), ("n?de*s*", "nodes"), (".*", ".a")] {
-            assert!(fits(pattern, name), "{pattern}");
-        }
-        for (pattern, name) in [("*.conf", "a.conf~"), ("*.conf", ".a.conf"), ("a?", "a")] {
-            assert!(!fits(pattern, name), "{pattern}");
-        }
-    }
+/// The files that `pattern` stands for, in the order of their names. As in a shell, it does not find hidden files.
+fn matching(folder: &Path, pattern: &Path) -> Vec<PathBuf> {
+    let pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let paths = glob::glob_with(&pattern.to_string_lossy(), options).into_iter().flatten().flatten();
+    paths.take(MOST_FILES + 1).filter(|path| path.is_file()).collect()
 }

@@ -75,7 +75,8 @@ mod tests {
 
     #[test]
     fn comments_go_and_continued_lines_are_joined() {
-        let text = "\u{feff}# top\r\nA=1 \\ # goes on\r\n B=x\\#y # z\r\n\r\nC=\"ticket #4\" # it's 5\" wide\nD=a\\\\\nE=1";
+        let text =
+            "\u{feff}# top\r\nA=1 \\ # goes on\r\n B=x\\#y # z\r\n\r\nC=\"ticket #4\" # it's 5\" wide\nD=a\\\\\nE=1";
         let expected = [(2, "A=1  B=x#y "), (5, "C=\"ticket #4\" "), (6, "D=a\\"), (7, "E=1")];
         assert_eq!(statements(text), expected.map(|(number, text)| (number, text.to_owned())));
     }

@@ -114,7 +114,10 @@ fn gpus_and_states_become_commands() {
 fn a_switch_does_not_change_a_feature_of_its_name() {
     let topology = "SwitchName=s1 Nodes=n1\nSwitchName=ib Nodes=n2\nSwitchName=top Switches=s1,ib";
     let report = import_files(&[("slurm.conf", "NodeName=n[1-2] Features=ib"), ("topology.conf", topology)]).unwrap();
-    assert_eq!(report.json()["settings"]["features"], serde_json::json!({"ib": "n[1-2]", "s1": "n1", "switch-ib": "n2"}));
+    assert_eq!(
+        report.json()["settings"]["features"],
+        serde_json::json!({"ib": "n[1-2]", "s1": "n1", "switch-ib": "n2"})
+    );
 }
 
 #[test]
@@ -124,6 +127,7 @@ fn includes_are_followed_from_the_folder_of_slurm_conf() {
         ("lab.d/2.conf", "PartitionName=two Nodes=ALL"),
         ("lab.d/1.conf", "INCLUDE one"),
         ("lab.d/3.conf~", "PartitionName=backup Nodes=ALL"),
+        ("lab.d/.4.conf", "PartitionName=hidden Nodes=ALL"),
         ("one", "PartitionName=one Nodes=ALL"),
         ("last.conf", "PartitionName=last Nodes=ALL"),
     ]);

@@ -18,7 +18,10 @@ pub const GROUPS: &[Group] = &[
         "SlurmctldPort SlurmdPort",
     ),
     unneeded("srun opens no ports: its streams go through the daemon on its host", "SrunPortRange"),
-    unneeded("the daemons run as whoever starts them; `administrators` names users besides root", "SlurmUser SlurmdUser"),
+    unneeded(
+        "the daemons run as whoever starts them; `administrators` names users besides root",
+        "SlurmUser SlurmdUser",
+    ),
     unneeded(
         "the daemons take --state-dir and --pid-file, and keep their state under /var/lib/drover by default",
         "SlurmctldPidFile SlurmdPidFile SlurmdSpoolDir StateSaveLocation",
@@ -39,11 +42,11 @@ pub const GROUPS: &[Group] = &[
         "these are options of Slurm's own daemons, which Drover's do not have",
         "LaunchParameters SlurmctldParameters=enable_configless SlurmdParameters=config_overrides",
     ),
-    unneeded("a controller that restarts finds its queue in the database, and jobs run on meanwhile", "SlurmctldTimeout"),
-    unsupported(
-        super::NO_STANDBY,
-        "BackupAddr BackupController SlurmctldPrimaryOffProg SlurmctldPrimaryOnProg",
+    unneeded(
+        "a controller that restarts finds its queue in the database, and jobs run on meanwhile",
+        "SlurmctldTimeout",
     ),
+    unsupported(super::NO_STANDBY, "BackupAddr BackupController SlurmctldPrimaryOffProg SlurmctldPrimaryOnProg"),
     unsupported(
         "Drover has no HTTP interface, and no tokens for one",
         "AuthAltParameters AuthAltTypes HttpParserType MetricsAuthUsers MetricsParameters MetricsType \
@@ -67,7 +70,10 @@ pub const GROUPS: &[Group] = &[
         "the CPU time, memory and I/O of steps are always measured",
         "JobAcctFrequency JobAcctGatherFrequency JobAcctGatherType JobAcctLoc JobAcctLogFile JobAcctParameters JobAcctType",
     ),
-    unsupported("a job's account and QOS are only recorded, and NO LIMITS go with them", "AccountingStorageEnforce=0|none"),
+    unsupported(
+        "a job's account and QOS are only recorded, and NO LIMITS go with them",
+        "AccountingStorageEnforce=0|none",
+    ),
     unsupported("ended jobs are in the database, and are not sent anywhere; controller_epilog can", "JobCompType=none"),
     unneeded(
         "this belongs to JobCompType",
@@ -98,7 +104,10 @@ pub const GROUPS: &[Group] = &[
         "SelectTypeParameters=CR_CPU_Memory",
     ),
     unneeded("GPUs need no declaring, and are the only generic resource in Drover", "GresTypes"),
-    unsupported("defaults go by CPU or node, not by GPU; a submit_filter can add them", "DefCpuPerGPU=0 DefMemPerGPU=0"),
+    unsupported(
+        "defaults go by CPU or node, not by GPU; a submit_filter can add them",
+        "DefCpuPerGPU=0 DefMemPerGPU=0",
+    ),
     unsupported(
         "a job may use all of a node's CPUs and memory, unless a submit_filter program refuses it",
         "MaxMemPerCPU=0|UNLIMITED|INFINITE MaxMemPerNode=0|UNLIMITED|INFINITE MaxTasksPerNode",
@@ -121,7 +130,10 @@ pub const GROUPS: &[Group] = &[
     unsupported("root may run jobs, unless a submit_filter program refuses them", "DisableRootJobs=NO|0"),
     unsupported("Drover has no scrontab", "ScronParameters"),
     // Running jobs
-    unneeded("each job has a shepherd process, which finds all its processes and starts its tasks", "LaunchType ProctrackType"),
+    unneeded(
+        "each job has a shepherd process, which finds all its processes and starts its tasks",
+        "LaunchType ProctrackType",
+    ),
     unsupported(
         "Drover does not confine jobs or bind tasks yet: CPUs, memory and GPUs are only counted",
         "JobAcctGatherParams MemLimitEnforce=NO|0 TaskPlugin=none TaskPluginParam=none VSizeFactor=0",
@@ -134,7 +146,10 @@ pub const GROUPS: &[Group] = &[
     unsupported("Drover has no PMI yet, so srun does not start MPI ranks; use mpirun", "MpiDefault=none MpiParams"),
     unsupported("Drover does not set up a network for each job", "SwitchParameters SwitchType=none"),
     unsupported("Drover loads no SPANK plugins, and jobs open no PAM session", "PlugStackConfig UsePAM=NO|0"),
-    unsupported("Drover does not set clock rates or power caps", "CpuFreqDef CpuFreqGovernors GpuFreqDef PowerParameters PowerPlugin=none"),
+    unsupported(
+        "Drover does not set clock rates or power caps",
+        "CpuFreqDef CpuFreqGovernors GpuFreqDef PowerParameters PowerPlugin=none",
+    ),
     unsupported("Drover has no burst buffers", "BurstBufferParameters BurstBufferType=none"),
     unsupported("Drover does not checkpoint jobs", "CheckpointType=none JobCheckpointDir"),
     unsupported("Drover does not forward X11", "X11Parameters"),
@@ -167,7 +182,10 @@ pub const GROUPS: &[Group] = &[
         "Drover watches RDMA ports, and runs no site checks yet; a prolog or epilog that fails drains its node",
         "HealthCheckInterval=0 HealthCheckNodeState HealthCheckProgram HealthCheckTimeout",
     ),
-    unsupported("a job stays COMPLETING for as long as a process survives", "UnkillableStepProgram UnkillableStepTimeout"),
+    unsupported(
+        "a job stays COMPLETING for as long as a process survives",
+        "UnkillableStepProgram UnkillableStepTimeout",
+    ),
     unsupported(
         "Drover does not power nodes on and off, or reboot them",
         "NodeFeaturesPlugins RebootProgram ResumeFailProgram ResumeProgram ResumeRate ResumeTimeout SuspendExcNodes \

@@ -26,7 +26,10 @@ pub const PARTITION: &[Group] = &[
     ),
     unsupported("a job for a drained or inactive partition is refused, not sent elsewhere", "Alternate"),
     unsupported("Drover does not bind tasks to CPUs", "CpuBind=none"),
-    unsupported("defaults go by CPU or node, not by GPU; a submit_filter can add them", "DefCpuPerGPU=0 DefMemPerGPU=0"),
+    unsupported(
+        "defaults go by CPU or node, not by GPU; a submit_filter can add them",
+        "DefCpuPerGPU=0 DefMemPerGPU=0",
+    ),
     unsupported("a job can have a node to itself; a user cannot", "ExclusiveUser=NO|0"),
     unsupported("Drover does not place jobs by switch yet", "ExclusiveTopo=NO|0 Topology"),
     unsupported("Drover does not preempt jobs", "GraceTime=0 PreemptMode=OFF"),
