@@ -28,8 +28,8 @@ impl Source {
         let has_moved = new.listen.port() != 0 && new.listen != current.listen;
         let fixed = [("database", new.database != current.database), ("listen", has_moved)];
         let changed = fixed.into_iter().filter(|(_, has_changed)| *has_changed);
-        let warnings =
-            changed.map(|(key, _)| format!("the new {key} takes effect when the controller restarts")).collect();
+        let postponed = changed.map(|(key, _)| format!("the new {key} takes effect when the controller restarts"));
+        let warnings = postponed.chain(crate::errands::doubts(&new)).collect();
         Ok((Config { database: current.database.clone(), listen: current.listen, ..new }, warnings))
     }
 }

@@ -25,9 +25,13 @@ use tokio::net::TcpListener;
 use crate::engine::Engine;
 use crate::store::Store;
 
+/// In the state directory: the links `sbatch`, `scontrol` and the rest, for hooks.
+pub const COMMANDS_DIR: &str = "bin";
+
 /// Serves until the process is asked to stop. Nothing answers before the whole state has been loaded.
 pub async fn run(source: Source, state_dir: &Path) -> anyhow::Result<()> {
     let (mut config, policy) = (source.load()?, api::Policy { own_uid: nix::unistd::geteuid().as_raw() });
+    errands::doubts(&config).for_each(|doubt| tracing::warn!("{doubt}"));
     // The port comes before the database, so that a second controller started by mistake displaces nobody.
     let listener =
         TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;

@@ -3,9 +3,10 @@
 use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
-use drover_model::config::{AGENT_PORT, CONTROLLER_PORT, Config, database_url};
+use drover_model::config::{AGENT_PORT, CONTROLLER_PORT, Config, database_url, mistakes};
 use drover_model::{Megabytes, NodeName};
 use drover_nodeagent::TOKEN_VARIABLE;
 use drover_transport::daemon::{self, PidFile, Role};
@@ -87,12 +88,16 @@ pub fn gpu_count() -> clap::builder::RangedI64ValueParser<u32> {
 }
 
 impl Home {
+    fn state_dir(&self, role: Role) -> std::io::Result<PathBuf> {
+        std::path::absolute(self.state_dir.clone().unwrap_or_else(|| role.default_state_dir()))
+    }
+
     /// Makes the state directory this process's alone, for as long as the pid files are kept.
     fn move_in(&self, role: Role) -> anyhow::Result<(PathBuf, Vec<PidFile>)> {
         start_logging();
         daemon::withhold_inherited_descriptors();
         daemon::raise_descriptor_limit()?;
-        let dir = std::path::absolute(self.state_dir.clone().unwrap_or_else(|| role.default_state_dir()))?;
+        let dir = self.state_dir(role)?;
         daemon::create_dir(&dir, 0o755).with_context(|| format!("cannot create {}", dir.display()))?;
         let claim = |path: &PathBuf| PidFile::claim(path).with_context(|| format!("cannot claim {}", path.display()));
         let claims = [dir.join("pid")].iter().chain(&self.pid_file).map(claim).collect::<Result<_, _>>()?;
@@ -114,28 +119,28 @@ pub fn read_config_text(path: &Path) -> anyhow::Result<String> {
         "{} is longer than the limit of {MAX_CONFIG} bytes",
         path.display()
     );
-    String::from_utf8(bytes).ok().with_context(|| format!("{} is not UTF-8; save it as that", path.display()))
+    mistakes::decode(&bytes).with_context(|| path.display().to_string())
 }
 
 pub fn controller(arguments: ControllerArguments) -> Outcome {
-    let ControllerArguments { config: mut files, database, listen, home } = arguments;
-    if files.is_empty() && Path::new(SYSTEM_CONFIG).exists() {
-        files.push(SYSTEM_CONFIG.into());
-    }
+    let ControllerArguments { config: files, database, listen, home } = arguments;
     let database = database.as_deref().map(database_url).transpose().map_err(Failure::new)?;
-    let source = drover_controller::Source(std::sync::Arc::new(move || {
-        let mut config = Config::default();
-        for file in &files {
-            config = config.with_file(&read_config_text(file)?).with_context(|| file.display().to_string())?;
-        }
-        config.database = database.clone().or(config.database);
-        config.listen = listen.unwrap_or(config.listen);
-        Ok(config)
+    let state_dir = home.state_dir(Role::Controller)?;
+    let defaults = Config { state_dir: state_dir.clone(), ..Config::default() };
+    let source = drover_controller::Source(Arc::new(move || {
+        let add = |config: Config, file: &PathBuf| {
+            config.with_file(&read_config_text(file)?).with_context(|| file.display().to_string())
+        };
+        // The system's file counts from when it is there, which may be after the start.
+        let system = Some(PathBuf::from(SYSTEM_CONFIG)).filter(|file| files.is_empty() && file.exists());
+        let config = files.iter().chain(&system).try_fold(defaults.clone(), add)?;
+        Ok(Config { database: database.clone().or(config.database), listen: listen.unwrap_or(config.listen), ..config })
     }));
     // A mistake is reported before any directory is made.
     source.load()?;
 
-    let (state_dir, _claims) = home.move_in(Role::Controller)?;
+    let (_, _claims) = home.move_in(Role::Controller)?;
+    crate::slurm::link_commands(&state_dir.join(drover_controller::COMMANDS_DIR))?;
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(drover_controller::run(source, &state_dir));
     // Winding down would close streams in a way that looks as if their commands had died.

@@ -13,7 +13,7 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use super::variables_of;
+use super::call_for;
 use crate::now;
 
 const LONGEST_MESSAGE: usize = 2000;
@@ -50,14 +50,23 @@ fn run(job: Job, script: Option<&[u8]>, occasion: Occasion, config: &Config) -> 
     let mut hook = Hook::at(path, config.submit_filter_timeout).map_err(broken)?;
     loop {
         let input = format!("{}\n", describe(&verdict.job, script, occasion)).into_bytes();
-        let call = Call { input, ..Call::with("job_submit", variables_of(&verdict.job, config)) };
+        let mut call = Call { input, ..call_for("job_submit", &verdict.job, config) };
+        if matches!(occasion, Occasion::Submit) {
+            // The job has no id yet.
+            let is_id = |name: &str| name.ends_with("JOB_ID") || name == "SLURM_JOBID";
+            call.environment.retain(|name, _| !name.to_str().is_some_and(is_id));
+        }
         let Some(output) = hook.run_next(&call).map_err(rejection)? else { return Ok(verdict) };
         verdict.messages.extend(Some(shortened(&output.stderr)).filter(|message| !message.is_empty()));
         let lines = String::from_utf8_lossy(&output.stdout);
-        let lines = lines.lines().filter(|line| !line.trim().is_empty());
+        let lines = lines.lines().map(str::trim).filter(|line| !line.is_empty());
         for setting in Settings::read(lines, now(), &TimeZone::system()).map_err(broken)?.items {
-            verdict.job.set(&setting, now()).map_err(broken)?;
-            verdict.changes.items.push(setting);
+            match verdict.job.set(&setting, now()) {
+                Ok(()) => verdict.changes.items.push(setting),
+                // A filter that sets every job's partition must not keep people from renaming a running job.
+                Err(_) if Job { attempt: None, ..verdict.job.clone() }.set(&setting, now()).is_ok() => {}
+                Err(refusal) => return Err(broken(refusal)),
+            }
         }
     }
 }
@@ -92,6 +101,8 @@ fn describe(job: &Job, script: Option<&[u8]>, occasion: Occasion) -> serde_json:
     let text = |text: String| Some(text).filter(|text| !text.is_empty());
     json!({
         "event": match occasion { Occasion::Submit => "submit", Occasion::Update => "update" },
+        "id": matches!(occasion, Occasion::Update).then_some(job.id.0),
+        "state": job.state().name(),
         "user": job.owner.name,
         "uid": job.owner.uid,
         "gid": job.owner.gid,

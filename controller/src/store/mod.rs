@@ -3,12 +3,14 @@
 mod connect;
 mod read;
 mod search;
+mod tally;
 mod write;
 
 pub use connect::sqlite_url;
 use drover_model::JobId;
 pub use read::Which;
 use sqlx::AnyPool;
+pub use tally::Tally;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
