@@ -32,6 +32,15 @@ impl Layout {
         self.dir.join("local.json")
     }
 
+    pub fn default_config(&self) -> PathBuf {
+        self.state(CONTROLLER).join("defaults.toml")
+    }
+
+    /// A copy of `--config`.
+    pub fn added_config(&self) -> PathBuf {
+        self.state(CONTROLLER).join("added.toml")
+    }
+
     /// `daemon` is `CONTROLLER` or a node's name.
     pub fn state(&self, daemon: &str) -> PathBuf {
         self.dir.join(daemon)

@@ -5,7 +5,7 @@ use std::fs::{self, File, Permissions};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -48,12 +48,12 @@ pub struct Wishes {
     /// Node N reads its RDMA ports from ROOT/nodeN/class/infiniband
     #[arg(long, value_name = "ROOT")]
     sysfs: Option<PathBuf>,
-    /// Settings to add to the defaults
+    /// Settings to add to the defaults; `scontrol reconfigure` reads the file again
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Settings {
     nodes: u32,
     cpus: u32,
@@ -61,7 +61,10 @@ struct Settings {
     gpus: u32,
     database: Option<String>,
     sysfs: Option<PathBuf>,
-    /// The text of `--config`.
+    /// `--config`, if the controller can read it again.
+    #[serde(default)]
+    config_file: Option<PathBuf>,
+    /// Its text at the last `up`, which stands in for a pipe or for a file that is gone.
     config: String,
     port: u16,
 }
@@ -75,6 +78,7 @@ impl Default for Settings {
             gpus: 2,
             database: None,
             sysfs: None,
+            config_file: None,
             config: String::new(),
             port: 0,
         }
@@ -94,8 +98,12 @@ impl Settings {
             ensure!(root.is_dir(), "--sysfs: {} is not a directory", root.display());
             self.sysfs = Some(std::path::absolute(root)?);
         }
-        if let Some(file) = wishes.config {
+        if let Some(gone) = self.config_file.take_if(|file| wishes.config.is_none() && !file.exists()) {
+            complain(format!("drover: warning: {} is gone; what it said at the last `up` holds", gone.display()));
+        }
+        if let Some(file) = wishes.config.or(self.config_file.take()) {
             self.config = read_config_text(&file)?;
+            self.config_file = Some(std::path::absolute(&file)?).filter(|file| is_the_same_for_all(file));
             let base = Config::default().with_file(&self.base_config())?;
             let listen = base.listen;
             let config = base.with_file(&self.config).with_context(|| file.display().to_string())?;
@@ -113,9 +121,24 @@ impl Settings {
         )
     }
 
+    fn warn_of_unapplied(&self, before: Settings, has_controller: bool, names_config: bool) {
+        let of_agents = |settings: &Settings| (settings.cpus, settings.memory, settings.gpus, settings.sysfs.clone());
+        let is_same_source = (&self.database, &self.config_file) == (&before.database, &before.config_file);
+        if of_agents(self) != of_agents(&before) || (has_controller && !is_same_source) {
+            complain("drover: warning: what is already running keeps its old settings until `drover local down`");
+        } else if has_controller && names_config && self.config != before.config {
+            complain("drover: warning: the controller is already running; `scontrol reconfigure` applies the file");
+        }
+    }
+
     fn address(&self) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.port).into()
     }
+}
+
+/// Neither a pipe nor a name such as `/dev/stdin`, which means something else to each process.
+fn is_the_same_for_all(file: &Path) -> bool {
+    file.is_file() && !["/dev/stdin", "/dev/fd", "/proc"].iter().any(|special| file.starts_with(special))
 }
 
 /// Gives the number of nodes, in words.
@@ -126,6 +149,7 @@ pub async fn up(layout: &Layout, wishes: Wishes) -> anyhow::Result<String> {
         ),
         Err(_) => None,
     };
+    let names_config = wishes.config.is_some();
     let mut settings = before.clone().unwrap_or_default().changed_by(wishes)?;
     let env = format!(
         "export PATH={}:\"$PATH\"\nexport {}={}\n",
@@ -145,10 +169,12 @@ pub async fn up(layout: &Layout, wishes: Wishes) -> anyhow::Result<String> {
         settings.port = free_port()?;
     } else if before.as_ref().is_some_and(|before| before.nodes != settings.nodes) {
         bail!("the number of nodes can change only after `drover local down`");
-    } else if before.as_ref() != Some(&settings) {
-        complain("drover: warning: what is already running keeps its old settings until `drover local down`");
+    } else if let Some(before) = before {
+        settings.warn_of_unapplied(before, layout.process(CONTROLLER).is_some(), names_config);
     }
     write_private(&layout.settings(), &serde_json::to_vec_pretty(&settings)?)?;
+    write_private(&layout.default_config(), settings.base_config().as_bytes())?;
+    write_private(&layout.added_config(), settings.config.as_bytes())?;
     crate::slurm::link_commands(&layout.bin())?;
     fs::write(layout.env(), env)?;
     fs::set_permissions(layout.env(), Permissions::from_mode(0o644))?;
@@ -226,11 +252,8 @@ impl Starter<'_> {
 
     fn start_controller(&mut self) -> anyhow::Result<()> {
         let mut command = self.command(CONTROLLER, CONTROLLER)?;
-        for (name, text) in [("defaults.toml", &self.settings.base_config()), ("added.toml", &self.settings.config)] {
-            let file = self.layout.state(CONTROLLER).join(name);
-            write_private(&file, text.as_bytes())?;
-            command.arg("--config").arg(file);
-        }
+        let added = self.settings.config_file.clone().unwrap_or_else(|| self.layout.added_config());
+        command.arg("--config").arg(self.layout.default_config()).arg("--config").arg(added);
         command.arg(format!("--listen={}", self.settings.address())).env_remove(DATABASE_VARIABLE);
         command.envs(self.settings.database.iter().map(|url| (DATABASE_VARIABLE, url)));
         self.started.insert(CONTROLLER.into(), command.spawn()?);
