@@ -125,6 +125,9 @@ fn advice(node: &Node, hold: &Hold) -> String {
         (HoldOwner::Check(Check::Silence), _) => {
             "Check that the machine is on and runs `drover agent`. It then returns by itself.".into()
         }
+        (HoldOwner::Check(Check::Hook), _) => {
+            format!("{}\nOnce that is put right: {resume}", printable(&hold.evidence.join("; ")))
+        }
         (HoldOwner::Check(Check::Launch), Some(at)) => {
             format!("See the agent's log. It is given work again at {}, or after: {resume}", local_time(at))
         }

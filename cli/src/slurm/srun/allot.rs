@@ -126,7 +126,7 @@ async fn await_start(id: JobId, watch: &mut JobWatch, options: &JobOptions) -> R
                 complain(format_args!("srun: job {id} queued and waiting for resources"));
                 has_said_so = true;
             }
-            JobState::Pending => {}
+            JobState::Pending | JobState::Configuring => {}
             JobState::Running => break,
             _ => {
                 let detail = job
