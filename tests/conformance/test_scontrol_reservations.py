@@ -98,7 +98,8 @@ def test_a_job_waits_for_its_reservation_and_keeps_it_from_being_deleted(c):
     c.has(c.job(job), Reservation="later")
     c.refused("scontrol delete Reservation=later", "Requested reservation is in use")
     c.out("scontrol update Reservation=later StartTime=now")
-    c.out(f"scontrol update JobId={job} StartTime=now")
+    # Slurm waits for the old start unless it is told this. Elsewhere the job may be over already.
+    c.run(f"scontrol update JobId={job} StartTime=now")
     assert c.output(job) == "node3\n"
 
 

@@ -65,7 +65,7 @@ class LossyRelay:
 
 def test_a_submission_whose_reply_is_lost_makes_one_job_and_the_retry_gets_its_id(c):
     with contextlib.closing(LossyRelay(c.home / "controller/gateway.sock", b"only-once")) as relay:
-        job = c.submit("-J only-once", "echo $SLURM_JOB_ID >> runs", env={"DROVER_SOCKET": str(relay.path)})
+        job = c.submit("", "echo $SLURM_JOB_ID >> runs", env={"DROVER_SOCKET": str(relay.path), "MARK": "only-once"})
     assert (relay.dropped, relay.requests.count(relay.marker)) == (1, 2)
     c.wait_empty()
     assert (c.lines("sacct -X -n -P -o JobID,State"), c.read("runs")) == ([f"{job}|COMPLETED"], f"{job}\n")
