@@ -40,6 +40,9 @@ pub struct Step {
     pub distribution: String,
     #[serde(default)]
     pub submit_line: String,
+    /// What it asked for of the job's memory, which no other step that asks gets.
+    #[serde(default)]
+    pub memory: Option<crate::Memory>,
 }
 
 /// The part of a step that runs on one node.
@@ -57,6 +60,8 @@ pub struct StepShare {
 pub enum Distribution {
     #[default]
     Block,
+    /// Like `Block`, but the first nodes take all that they can.
+    Packed,
     Cyclic,
     /// So many at a time, in turns.
     Plane(u32),
@@ -67,7 +72,7 @@ pub enum Distribution {
 impl Distribution {
     pub fn name(&self) -> &'static str {
         match self {
-            Distribution::Block => "block",
+            Distribution::Block | Distribution::Packed => "block",
             Distribution::Cyclic => "cyclic",
             Distribution::Plane(_) => "plane",
             Distribution::Arbitrary => "arbitrary",
@@ -118,6 +123,7 @@ impl Step {
             gpus_per_task: None,
             distribution: String::new(),
             submit_line: String::new(),
+            memory: None,
         }
     }
 

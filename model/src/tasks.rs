@@ -59,6 +59,10 @@ pub struct Program {
     pub terminal: Option<Terminal>,
     pub task_prolog: Option<String>,
     pub task_epilog: Option<String>,
+    /// Standard output is a terminal, so that the C library does not hold it back.
+    pub is_unbuffered: bool,
+    /// The step's own.
+    pub time_limit: Option<std::time::Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -30,6 +30,7 @@ use drover_transport::gateway::{self, Gateway};
 use drover_transport::tls::{Host, Strangers};
 use drover_transport::token::Token;
 use drover_transport::{now, serve};
+pub use processes::signal;
 pub use shepherd::create_output_file;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;

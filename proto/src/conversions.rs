@@ -39,7 +39,7 @@ structs! {
     StepShare { node, ranks, cpus, gpus, done }
     Step {
         id, name, key, started, shares, overlaps, reserves_gpus, exit, stop, interrupted, ending, usage, parent,
-        time_limit, gpus_per_task, distribution, submit_line
+        time_limit, gpus_per_task, distribution, submit_line, memory
     }
     Attempt {
         started, shares, steps, next_step, signals_sent, exit, derived_exit, last_failed_step, faults, partition,
@@ -178,7 +178,7 @@ oneofs! {
     }
     Refusal in refusal { Denied, Invalid; UnknownJob, AlreadyEnded, Busy }
     NodeEdit in node_edit { Drain, Down; Resume, ForceResume }
-    Distribution in distribution { Plane; Block, Cyclic, Arbitrary }
+    Distribution in distribution { Plane; Block, Cyclic, Arbitrary, Packed }
 }
 
 enums! {
@@ -219,7 +219,7 @@ structs! {
     SignedCredential { credential, signature }
     Program {
         arguments, environment, variables, work_dir, umask, job_name, stdin, stdout, stderr, append, arguments_by_task,
-        terminal, task_prolog, task_epilog
+        terminal, task_prolog, task_epilog, is_unbuffered, time_limit
     }
     Attach { credential, program }
     Input { offset, data }

@@ -2,11 +2,11 @@
 
 use drover_model::text::counted;
 use drover_model::{
-    Distribution, Gpus, Job, Memory, NodeCount, Refusal, Request, Share, StepId, StepRequest, StepShare, limits,
+    Distribution, Gpus, Job, Megabytes, Memory, NodeCount, Refusal, Request, Share, StepId, StepRequest, StepShare, limits,
 };
 
 use crate::place::{task_gpus, total_gpus};
-use crate::spread::{deal, planes, turns};
+use crate::spread::{deal, fill_in_order, planes, turns};
 
 /// What one of the job's nodes can give to the step.
 struct Offer<'a> {
@@ -43,8 +43,11 @@ fn usable_shares<'a>(job: &'a Job, request: &Request, relative: u32) -> Result<V
     let usable: Vec<&Share> =
         job.occupied().skip(relative as usize).filter(|share| !request.excluded.contains(&share.node)).collect();
     if usable.len() < request.min_nodes() as usize {
-        let asked = counted(request.min_nodes(), "node");
-        return Err(Refusal::unavailable(format!("the step needs {asked}, but the job has {}", usable.len())));
+        let (had, asked) = (usable.len(), request.min_nodes());
+        return Err(match relative {
+            0 => Refusal::unavailable(format!("Only allocated {had} nodes asked for {asked}")),
+            _ => Refusal::invalid(format!("--relative and --nodes option incompatible: {had} are left of the job's nodes")),
+        });
     }
     let (memory, gpus) =
         (usable.iter().map(|share| share.memory).max(), usable.iter().map(|share| share.gpus.len() as u32));
@@ -96,7 +99,10 @@ fn complete(job: &Job, asked: &Request, inherited: &Request, usable: &[&Share]) 
             (None, true) if changed_tasks.is_none() => usable.iter().map(|share| share.tasks).sum(),
             _ => of_job.tasks.unwrap_or(nodes),
         },
-        (None, _, None) => nodes,
+        // As in Slurm, `-c` alone asks for as many tasks as fit.
+        (None, _, None) => asked.cpus_per_task.map_or(nodes, |each| {
+            usable.iter().take(nodes as usize).map(|share| (share.cpus / each.max(1)).max(1)).sum()
+        }),
     };
     let mut request = Request {
         nodes: Some(NodeCount { min: asked.min_nodes(), max: nodes.min(tasks).max(asked.min_nodes()) }),
@@ -110,7 +116,7 @@ fn complete(job: &Job, asked: &Request, inherited: &Request, usable: &[&Share]) 
 }
 
 fn offer<'a>(job: &Job, share: &'a Share, step: &StepRequest, request: &Request, beside_others: bool) -> Offer<'a> {
-    let (mut cpus, mut gpus) = (share.cpus, share.gpus.clone());
+    let (mut cpus, mut gpus, mut memory) = (share.cpus, share.gpus.clone(), share.memory.0);
     // A step that waited for the step which called it would wait for ever.
     let parent_of = |id: &StepId| job.attempt.as_ref()?.step(*id)?.parent;
     let callers: Vec<StepId> = std::iter::successors(step.from_step, parent_of).chain([StepId::Batch]).collect();
@@ -118,6 +124,7 @@ fn offer<'a>(job: &Job, share: &'a Share, step: &StepRequest, request: &Request,
         if let Some(taken) = other.share_on(&share.node) {
             cpus = if step.exact { cpus.saturating_sub(taken.cpus) } else { 0 };
             gpus.retain(|gpu| !(other.reserves_gpus && request.gpus.is_some() && taken.gpus.contains(gpu)));
+            memory = memory.saturating_sub(other.memory.map_or(0, |asked| memory_of(taken, asked).0));
         }
     }
     let lacks_gpus = matches!(request.gpus, Some(Gpus::PerNode(asked)) if gpus.len() < asked as usize);
@@ -127,7 +134,22 @@ fn offer<'a>(job: &Job, share: &'a Share, step: &StepRequest, request: &Request,
         tasks => tasks,
     };
     let tasks = tasks.min((gpus.len() as u32).checked_div(task_gpus(request)).unwrap_or(u32::MAX));
+    let tasks = tasks.min(match request.memory {
+        Some(Memory::PerNode(asked) | Memory::PerGpu(asked)) if asked.0 > memory => 0,
+        Some(Memory::PerCpu(each)) => {
+            memory.checked_div(each.times(request.task_cpus()).0).and_then(|fit| fit.try_into().ok()).unwrap_or(tasks)
+        }
+        _ => tasks,
+    });
     Offer { share, tasks: tasks.min(request.tasks_per_node.unwrap_or(u32::MAX)), gpus }
+}
+
+fn memory_of(share: &StepShare, asked: Memory) -> Megabytes {
+    match asked {
+        Memory::PerNode(amount) => amount,
+        Memory::PerCpu(each) => each.times(share.cpus),
+        Memory::PerGpu(each) => each.times(share.gpus.len() as u32),
+    }
 }
 
 fn lay_out(step: &StepRequest, request: &Request, mut offers: Vec<Offer>) -> Option<Vec<StepShare>> {
@@ -170,10 +192,12 @@ fn nodes_of_ranks(step: &StepRequest, tasks: u32, offers: &[Offer]) -> Option<Ve
     // A step that inherits the job's tasks keeps the job's layout, which the script's variables have announced.
     let planned: Vec<u32> = offers.iter().map(|offer| offer.share.tasks.min(offer.tasks)).collect();
     let counts = || deal(tasks, &planned).or_else(|| deal(tasks, &room));
+    let in_blocks = |counts: Vec<u32>| {
+        counts.iter().enumerate().flat_map(|(index, count)| vec![index; *count as usize]).collect()
+    };
     match step.distribution {
-        Distribution::Block => {
-            Some(counts()?.iter().enumerate().flat_map(|(index, count)| vec![index; *count as usize]).collect())
-        }
+        Distribution::Block => counts().map(in_blocks),
+        Distribution::Packed => counts().map(|_| in_blocks(fill_in_order(tasks, room.iter().copied()))),
         Distribution::Cyclic => Some(turns(&counts()?).collect()),
         Distribution::Plane(size) => planes(tasks, &room, size),
         Distribution::Arbitrary => {

@@ -121,8 +121,7 @@ def test_small_steps_spread_over_the_free_nodes(c):
 def test_steps_share_out_memory(c):
     enter(c, "-N1 -n4 --mem=1G")
     hold(c, "--exact -n1 --mem=600")
-    for memory in ("", "--mem=600"):
-        c.refused(f"srun -I --exact -n1 {memory} true", BUSY)
+    c.refused("srun -I --exact -n1 --mem=600 true", BUSY)
     for memory in ("--mem=400", "--mem=0", "--overlap"):
         c.out(f"srun -I --exact -n1 {memory} true")
 
@@ -145,7 +144,6 @@ def test_nested_steps(c):
     enter(c, "-w node[1-2] -N2")
     outer = "srun -N1 -n1 -w node2"
     assert c.lines(f"{outer} srun --overlap -N1 -n1 -w node1 printenv SLURM_STEP_ID SLURMD_NODENAME") == ["1", "node1"]
-    c.refused(f"{outer} srun -I -N1 -n1 -w node2 true", BUSY)
     assert c.run(f"{outer} srun --overlap -N1 -n1 sh -c", "exit 6").rc == 6
 
 

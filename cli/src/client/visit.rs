@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use drover_model::api::{Grant, Visit};
 use drover_model::tasks::{Access, Attach, FromTasks, Measurement, Program, ToTasks};
@@ -11,6 +12,7 @@ use drover_proto::{MAX_MESSAGE, Wire, v1};
 use drover_transport::{describe, gateway};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Status, Streaming};
 
@@ -19,6 +21,7 @@ use crate::failure::Failure;
 
 /// An open stream to one node.
 pub struct NodeCall {
+    pub node: NodeName,
     outgoing: mpsc::UnboundedSender<v1::ToTasks>,
     incoming: Streaming<v1::FromTasks>,
 }
@@ -34,6 +37,11 @@ impl NodeCall {
         let message = self.incoming.message().await?.ok_or_else(|| Status::unavailable("the node closed the stream"))?;
         Ok(FromTasks::from_wire(message)?)
     }
+
+    pub async fn next_within(&mut self, patience: Duration) -> Result<FromTasks, Failure> {
+        let answer = timeout(patience, self.next()).await.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer")));
+        answer.map_err(|status| failure_on(&self.node, &status))
+    }
 }
 
 impl Client {
@@ -43,44 +51,37 @@ impl Client {
         let mut request = Request::new(UnboundedReceiverStream::new(queued));
         gateway::address_to(request.metadata_mut(), node, address);
         let mut tasks = TasksClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE);
-        Ok(NodeCall { outgoing, incoming: tasks.run(request).await?.into_inner() })
+        Ok(NodeCall { node: node.clone(), outgoing, incoming: tasks.run(request).await?.into_inner() })
     }
 
-    /// Holds one conversation with each node of a visit on which the step still runs, all at once.
-    pub fn on_each_node<T, F>(
-        &self,
-        grant: &Grant,
-        converse: impl FnOnce(NodeName, NodeCall) -> F + Clone + Send + 'static,
-    ) -> JoinSet<Result<T, Failure>>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T, Status>> + Send,
-    {
-        let running = grant.tickets.iter().zip(&grant.step.shares).filter(|(_, share)| !share.done);
-        let conversations = running.map(|(ticket, share)| {
+    /// Calls all nodes of a visit on which the step still runs. Each comes with its index in the step.
+    pub async fn call_nodes(&self, grant: &Grant) -> Result<Vec<(usize, NodeCall)>, Failure> {
+        let running = grant.tickets.iter().zip(&grant.step.shares).enumerate().filter(|(_, (_, share))| !share.done);
+        let calls = running.map(|(index, (ticket, share))| {
             let attach = Attach { credential: ticket.credential.clone(), program: Program::default() };
-            let (client, converse, node, address) = (self.clone(), converse.clone(), share.node.clone(), ticket.address);
+            let (client, node, address) = (self.clone(), share.node.clone(), ticket.address);
             async move {
-                let failed = |status| Failure::new(describe(&status)).within(&node);
-                let call = client.in_time(client.call_node(&node, address, attach)).await.map_err(failed)?;
-                converse(node.clone(), call).await.map_err(failed)
+                let call = client.in_time(client.call_node(&node, address, attach)).await;
+                call.map(|call| (index, call)).map_err(|status| failure_on(&node, &status))
             }
         });
-        conversations.collect()
+        JoinSet::from_iter(calls).join_all().await.into_iter().collect()
     }
 
     /// What the tasks of a running step have used so far, and by node the process ids of those that still run.
     pub async fn measure(&self, job: JobId, step: StepId) -> Result<(Usage, BTreeMap<NodeName, Vec<u32>>), Failure> {
         let grant = self.visit(Visit { job, step: Some(step), access: Access::Measure }).await?;
-        let client = self.clone();
-        let ask = async move |node, mut call: NodeCall| Ok((node, client.in_time(call.next()).await?));
         let (mut whole, mut by_node) = (grant.step.usage, BTreeMap::new());
-        for answer in self.on_each_node(&grant, ask).join_all().await {
-            if let (node, FromTasks::Measured(Measurement { usage, pids })) = answer? {
+        for (_, mut call) in self.call_nodes(&grant).await? {
+            if let FromTasks::Measured(Measurement { usage, pids }) = call.next_within(self.patience).await? {
                 whole = whole.with(usage);
-                by_node.insert(node, pids);
+                by_node.insert(call.node, pids);
             }
         }
         Ok((whole, by_node))
     }
+}
+
+fn failure_on(node: &NodeName, status: &Status) -> Failure {
+    Failure::new(describe(status)).within(node)
 }

@@ -1,13 +1,17 @@
 //! Slurm's commands, a module each.
 
 mod accounting;
+mod allocation;
 mod job_options;
 mod json;
 mod listing;
 mod node_summary;
 mod sacct;
 mod sacctmgr;
+mod salloc;
+mod sattach;
 pub mod sbatch;
+mod sbcast;
 mod scancel;
 mod scontrol;
 mod sdiag;
@@ -17,6 +21,7 @@ mod squeue;
 mod srun;
 mod sstat;
 pub mod summary;
+mod task_streams;
 
 use std::ffi::OsString;
 use std::io;
@@ -27,10 +32,13 @@ use crate::failure::Outcome;
 
 type Command = fn(&[OsString]) -> Outcome;
 
-pub const COMMANDS: [(&str, Command); 10] = [
+pub const COMMANDS: [(&str, Command); 13] = [
     ("sacct", |arguments| block_on(sacct::run(arguments))),
     ("sacctmgr", |arguments| block_on(sacctmgr::run(arguments))),
+    ("salloc", |arguments| block_on(salloc::run(arguments))),
+    ("sattach", |arguments| block_on(sattach::run(arguments))),
     ("sbatch", |arguments| block_on(sbatch::run(arguments))),
+    ("sbcast", |arguments| block_on(sbcast::run(arguments))),
     ("scancel", |arguments| block_on(scancel::run(arguments))),
     ("scontrol", |arguments| block_on(scontrol::run(arguments))),
     ("sdiag", |arguments| block_on(sdiag::run(arguments))),

@@ -47,6 +47,7 @@ impl Core {
                     parent: request.from_step,
                     time_limit: request.time_limit,
                     gpus_per_task,
+                    memory: request.request.memory,
                     distribution: request.distribution.name().into(),
                     submit_line: request.submit_line,
                     ..Step::new(id, self.now, shares)
@@ -89,7 +90,11 @@ impl Core {
         step.interrupted |= result.interrupted;
         if step.shares.iter().all(|share| share.done) {
             let cause = match step.interrupted {
-                true => step.stop.as_ref().or(job.cause()).cloned().unwrap_or(Cause::Cancelled(job.owner.uid)),
+                true => {
+                    // The script's own exit says nothing of a step that it left running.
+                    let of_job = job.cause().filter(|cause| !matches!(cause, Cause::Exited(_)));
+                    step.stop.as_ref().or(of_job).cloned().unwrap_or(Cause::Cancelled(job.owner.uid))
+                }
                 false => Cause::Exited(step.exit),
             };
             let ending = Ending { at: result.at.max(step.started), cause };

@@ -25,24 +25,32 @@ pub struct Clock {
     warning: Option<Warning>,
     earliest_warning: Instant,
     has_warned: bool,
-    is_suspended: bool,
+    /// When the attempt would have begun had it never been suspended.
+    origin: Instant,
+    suspended_since: Option<Instant>,
     alarms: Vec<(Instant, Alarm)>,
 }
 
 impl Clock {
     pub fn new(now: Instant, time_left: TimeLeft, warning: Option<Warning>) -> Clock {
         let earliest_warning = now + time_left.duration.map_or(TIME_TO_SET_UP, |left| TIME_TO_SET_UP.min(left / 2));
-        let mut clock = Clock { warning, earliest_warning, has_warned: false, is_suspended: false, alarms: Vec::new() };
+        let mut clock = Clock { warning, earliest_warning, has_warned: false, origin: now, suspended_since: None, alarms: Vec::new() };
         clock.set(now, time_left);
         clock
     }
 
     pub fn set(&mut self, now: Instant, TimeLeft { duration, is_suspended }: TimeLeft) {
-        match (std::mem::replace(&mut self.is_suspended, is_suspended), is_suspended) {
-            (false, true) => self.alarms = vec![(now, Alarm::Pause), (now + TIME_TO_PAUSE, Alarm::Freeze)],
-            (true, true) => {}
-            (true, false) => self.alarms = vec![(now, Alarm::Thaw)],
-            (false, false) => self.alarms.retain(|(_, alarm)| *alarm == Alarm::Thaw),
+        match (self.suspended_since, is_suspended) {
+            (None, true) => {
+                self.suspended_since = Some(now);
+                self.alarms = vec![(now, Alarm::Pause), (now + TIME_TO_PAUSE, Alarm::Freeze)];
+            }
+            (Some(since), false) => {
+                (self.origin, self.suspended_since) = (self.origin + (now - since), None);
+                self.alarms = vec![(now, Alarm::Thaw)];
+            }
+            (Some(_), true) => {}
+            (None, false) => self.alarms.retain(|(_, alarm)| *alarm == Alarm::Thaw),
         }
         let left = duration.unwrap_or(Duration::MAX);
         self.has_warned &= self.warning.is_some_and(|warning| left <= warning.before.saturating_add(JITTER));
@@ -55,7 +63,16 @@ impl Clock {
     }
 
     pub fn is_suspended(&self) -> bool {
-        self.is_suspended
+        self.suspended_since.is_some()
+    }
+
+    /// How long the attempt has run, without its suspensions.
+    pub fn worked(&self, now: Instant) -> Duration {
+        self.suspended_since.unwrap_or(now) - self.origin
+    }
+
+    pub fn when_it_has_worked(&self, span: Duration) -> Option<Instant> {
+        self.origin.checked_add(span).filter(|_| !self.is_suspended())
     }
 
     pub fn next_alarm(&self) -> Option<Instant> {
@@ -114,5 +131,6 @@ mod tests {
         assert_eq!([(); 3].map(|()| ring(&mut clock, start)), [Some((0, Alarm::Pause)), Some((0, Alarm::Freeze)), None]);
         clock.set(start + Duration::from_secs(100), left(60));
         assert_eq!([(); 2].map(|()| ring(&mut clock, start)), [Some((100, Alarm::Thaw)), Some((160, Alarm::TimeLimit))]);
+        assert_eq!(clock.worked(start + Duration::from_secs(110)), Duration::from_secs(10));
     }
 }

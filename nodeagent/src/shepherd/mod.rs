@@ -167,6 +167,7 @@ impl Shepherd {
         watch.read(self.home.listener());
         self.agent.iter().chain(&self.newcomers).for_each(|connection| connection.watch(&mut watch));
         self.steps.values().for_each(|step| step.watch(&mut watch));
+        watch.until(self.steps.values().filter_map(Step::limit).min().and_then(|limit| self.clock.when_it_has_worked(limit)));
         match self.progress.stopped {
             true => watch.until(self.save_at.filter(|_| !self.is_saved)),
             false if self.kill_at.is_none() => watch.until(self.clock.next_alarm()),
@@ -190,6 +191,7 @@ impl Shepherd {
                 Alarm::Thaw => processes::signal(processes::outside_sessions(&[]), SIGCONT),
             }
         }
+        self.steps.values_mut().for_each(|step| step.keep_limit(self.clock.worked(now)));
         if !self.progress.stopped && self.kill_at.is_some_and(|at| at <= now) {
             processes::signal(self.stoppable(), SIGKILL);
             self.kill_at = Some(now + KILL_INTERVAL);

@@ -45,7 +45,8 @@ impl Shepherd {
         match (attach.credential.access, self.steps.get_mut(&id)) {
             (Access::Run, Some(step)) => step.attach(connection),
             (Access::Run, None) if !is_over => {
-                self.steps.entry(id).or_insert(Step::of_tasks(&self.launcher, attach)).attach(connection)
+                let step = Step::of_tasks(&self.launcher, attach, self.clock.worked(Instant::now()));
+                self.steps.entry(id).or_insert(step).attach(connection)
             }
             (Access::Watch, Some(step)) => step.admit_watcher(connection),
             // Its srun is on the way.

@@ -61,6 +61,8 @@ pub struct Step {
     /// Whether to keep the last output for an srun that is out of reach. A time limit alone does not end that.
     awaits_srun: bool,
     interrupted: bool,
+    /// Its own time limit, as a reading of `Clock::worked`.
+    limit: Option<Duration>,
     kill_at: Option<Instant>,
     /// When the last task ended, and since when srun has had the chance to take the rest.
     ended: Option<(Timestamp, Instant)>,
@@ -82,6 +84,7 @@ impl Step {
             is_stopped: false,
             awaits_srun: true,
             interrupted: false,
+            limit: None,
             kill_at: None,
             ended: None,
         };
@@ -102,11 +105,22 @@ impl Step {
         Step::new(StepId::Batch, launcher, Audience::File(error_file), true, vec![start])
     }
 
-    pub fn of_tasks(launcher: &Launcher, attach: CheckedAttach) -> Step {
+    pub fn of_tasks(launcher: &Launcher, attach: CheckedAttach, worked: Duration) -> Step {
         let mut streams = Box::default();
         let starts = tasks::start_program(launcher, &attach, &mut streams);
-        let CheckedAttach { credential, .. } = attach;
-        Step::new(credential.step, launcher, Audience::Srun(streams), credential.node_index == 0, starts)
+        let CheckedAttach { credential, program } = attach;
+        let step = Step::new(credential.step, launcher, Audience::Srun(streams), credential.node_index == 0, starts);
+        Step { limit: program.time_limit.and_then(|limit| worked.checked_add(limit)), ..step }
+    }
+
+    pub fn limit(&self) -> Option<Duration> {
+        self.limit
+    }
+
+    pub fn keep_limit(&mut self, worked: Duration) {
+        if self.limit.take_if(|limit| *limit <= worked).is_some() {
+            self.stop(&Cause::TimeLimit);
+        }
     }
 
     pub fn admit_watcher(&mut self, connection: Connection) {
@@ -161,13 +175,17 @@ impl Step {
         processes::signal(processes::in_sessions(&self.sessions), number.into());
     }
 
-    /// Stops this step alone.
     pub fn cancel(&mut self) {
+        self.stop(&Cause::Cancelled(self.launcher.assignment.launch.owner.uid));
+    }
+
+    /// Stops this step alone.
+    fn stop(&mut self, cause: &Cause) {
         if !self.is_stopped && !self.running.is_empty() {
             processes::terminate(|| processes::in_sessions(&self.sessions));
             self.kill_at = Instant::now().checked_add(self.launcher.assignment.launch.kill_wait);
         }
-        self.note_stop(&Cause::Cancelled(self.launcher.assignment.launch.owner.uid));
+        self.note_stop(cause);
     }
 
     /// The step's processes have been sent SIGTERM.

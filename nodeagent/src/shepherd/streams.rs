@@ -67,6 +67,13 @@ impl Streams {
         self.open_source(rank, false)
     }
 
+    /// A node has only so many terminals, and a pipe is the next best.
+    pub fn open_unbuffered_stdout(&mut self, rank: u32) -> io::Result<Stdio> {
+        let Ok((pipe, of_task)) = terminal::open_raw() else { return self.open_stdout(rank) };
+        self.sources.push(Source { rank, is_stderr: false, pipe });
+        Ok(Stdio::Pipe(of_task))
+    }
+
     pub fn open_stderr(&mut self, rank: u32) -> io::Result<Stdio> {
         self.open_source(rank, true)
     }

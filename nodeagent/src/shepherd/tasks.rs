@@ -81,7 +81,7 @@ fn connect(program: &Program, subject: &Subject, streams: &mut Streams) -> io::R
     };
     Ok([
         connect(&program.stdin, Streams::open_stdin)?,
-        connect(&program.stdout, Streams::open_stdout)?,
+        connect(&program.stdout, if program.is_unbuffered { Streams::open_unbuffered_stdout } else { Streams::open_stdout })?,
         connect(&program.stderr, Streams::open_stderr)?,
     ])
 }

@@ -1,4 +1,4 @@
-//! The pseudo-terminal of `srun --pty`.
+//! The pseudo-terminals of `srun --pty` and `srun --unbuffered`.
 
 use std::fs::File;
 use std::io;
@@ -8,6 +8,7 @@ use drover_model::tasks::Terminal;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
+use nix::sys::termios::{self, SetArg};
 use nix::{libc, pty};
 
 /// The shepherd's end, and the task's.
@@ -18,6 +19,15 @@ pub fn open(size: Terminal) -> io::Result<(File, OwnedFd)> {
     let of_task = nix::fcntl::open(pty::ptsname_r(&master)?.as_str(), flags, Mode::empty())?;
     let master = File::from(OwnedFd::from(master));
     resize(&master, size).map(|()| (master, of_task))
+}
+
+/// One that passes bytes on as they are, like a pipe.
+pub fn open_raw() -> io::Result<(File, OwnedFd)> {
+    let (master, of_task) = open(Terminal { rank: 0, rows: 0, columns: 0 })?;
+    let mut settings = termios::tcgetattr(&of_task)?;
+    termios::cfmakeraw(&mut settings);
+    termios::tcsetattr(&of_task, SetArg::TCSANOW, &settings)?;
+    Ok((master, of_task))
 }
 
 #[allow(unsafe_code)]

@@ -16,10 +16,11 @@ use std::fmt::Display;
 use drover_model::dependency::Dependency;
 use drover_model::{Distribution, JobSpec, NodeName};
 pub use environment::current_umask;
-pub use own::{BatchOptions, StepOptions};
+pub use own::{AllocationOptions, BatchOptions, Interrupt, StepOptions};
 pub use sources::{Reading, check_rivals};
-pub use submitting::{path_text, submit_line, try_out, with_chosen_status};
+pub use submitting::{path_text, try_out, with_chosen_status};
 pub use table::{HINTS, LAUNCH, SHARED, SHARED_UNIMPLEMENTED};
+pub use values::host_file;
 
 use crate::failure::Failure;
 
@@ -75,6 +76,7 @@ pub struct JobOptions {
     pub distribution: Option<Spreading>,
     pub batch: BatchOptions,
     pub step: StepOptions,
+    pub allocation: AllocationOptions,
     /// The names of the resource limits to pass on. `None` is all of them.
     propagate: Option<Vec<&'static str>>,
     gpus: gpus::GpuOptions,

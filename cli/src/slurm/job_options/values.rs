@@ -97,6 +97,7 @@ pub fn distribution(text: &str) -> Result<Spreading, SpellingError> {
     let levels: Vec<&str> = methods.split(':').collect();
     let (name, size) = levels[0].split_once('=').map_or((levels[0], None), |(name, size)| (name, Some(size.into())));
     let over_nodes = match (name, size) {
+        ("*" | "block", None) if packing == Some("pack") => Distribution::Packed,
         ("*" | "block", None) => Distribution::Block,
         ("cyclic", None) => Distribution::Cyclic,
         ("arbitrary" | "hostfile", None) => Distribution::Arbitrary,

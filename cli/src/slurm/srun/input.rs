@@ -10,9 +10,9 @@ use std::time::Duration;
 use drover_model::tasks::{Input, ToTasks, WINDOW};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::stream::Broadcast;
 use crate::failure::Failure;
 use crate::output::complain;
+use crate::slurm::task_streams::Broadcast;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 

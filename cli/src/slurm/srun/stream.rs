@@ -14,27 +14,12 @@ use tonic::Status;
 
 use super::input::Pace;
 use crate::client::{CallError, Client, JobWatch};
+use crate::slurm::task_streams::News;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 const MENTION_AFTER: Duration = Duration::from_secs(5);
 /// For a node that srun has never reached, as behind a firewall. Once the tasks run, the controller decides.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
-
-/// Reaches the streams to all of the step's nodes.
-#[derive(Clone)]
-pub struct Broadcast(pub Vec<mpsc::UnboundedSender<ToTasks>>);
-
-impl Broadcast {
-    pub fn send(&self, message: &ToTasks) {
-        self.0.iter().for_each(|node| drop(node.send(message.clone())));
-    }
-}
-
-pub enum News {
-    Event(TaskEvent),
-    /// Nothing more will come from the node, for this reason.
-    Lost(String),
-}
 
 pub struct NodeStream {
     pub client: Client,

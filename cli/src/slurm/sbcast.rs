@@ -1,0 +1,183 @@
+//! `sbcast`: copies a file to every node of a job.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use drover_model::api::Visit;
+use drover_model::tasks::{Access, FileHeader, FromTasks, Input, NumberedEvent, TaskEvent, ToTasks, WINDOW};
+use drover_model::text::{excerpt, whole_number};
+use drover_model::{Exit, JobId, NodeName, SpellingError, StepId, Timestamp};
+
+use super::allocation::seconds;
+use super::job_options::path_text;
+use super::sattach::resolve;
+use super::selector::Selector;
+use super::srun::surrounding_job;
+use crate::client::{Client, NodeCall};
+use crate::failure::{Failure, Outcome};
+use crate::options::{Syntax, hint, opt, set};
+use crate::output::complain;
+
+/// Slurm's status for what goes wrong before any node is asked.
+const NOT_SENT: u8 = 255;
+const LARGEST_BLOCK: u64 = WINDOW / 4;
+
+pub struct Settings {
+    pub target: Option<Selector>,
+    pub replaces: bool,
+    pub preserves: bool,
+    pub block: u64,
+    /// How long a node may take over a block.
+    pub timeout: Duration,
+    pub verbose: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        let timeout = Duration::from_secs(300);
+        Settings { target: None, replaces: false, preserves: false, block: LARGEST_BLOCK, timeout, verbose: false }
+    }
+}
+
+pub const SYNTAX: Syntax<Settings> = Syntax {
+    usage: "sbcast [OPTION...] SOURCE DESTINATION",
+    options: &[&[
+        opt("-f, --force", "replace a file that is there", |o, _| set(&mut o.replaces, true)),
+        opt("-j, --jobid=JOB[.STEP]", "copy to the nodes of this job or step", |o, v| set(&mut o.target, Some(v.parse()?))),
+        opt("-p, --preserve", "keep the file's times too", |o, _| set(&mut o.preserves, true)),
+        opt("-s, --size=BYTES", "send blocks no larger than this, as 64k", |o, v| set(&mut o.block, block_size(v)?)),
+        opt("-t, --timeout=SECONDS", "how long a node may take over a block", |o, v| set(&mut o.timeout, seconds(v)?)),
+        opt("-v, --verbose", "say what was copied", |o, _| set(&mut o.verbose, true)),
+        hint("-C, --compress[=TYPE]"),
+        hint("-F, --fanout=N"),
+        hint("--treewidth=N"),
+    ]],
+    unimplemented: &["exclude no-allocation/Z nodelist/w send-libs"],
+    variables: "SBCAST_COMPRESS=compress SBCAST_EXCLUDE=exclude SBCAST_FANOUT=fanout SBCAST_FORCE=force \
+        SBCAST_PRESERVE=preserve SBCAST_SEND_LIBS=send-libs SBCAST_SIZE=size SBCAST_TIMEOUT=timeout",
+    stops_at_operand: false,
+    misuse_status: 1,
+};
+
+fn block_size(text: &str) -> Result<u64, SpellingError> {
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let shift = ["", "k", "m"].iter().position(|known| unit.eq_ignore_ascii_case(known));
+    let size = whole_number::<u32>(digits).zip(shift).map(|(count, shift)| u64::from(count) << (10 * shift));
+    Ok(size.ok_or_else(|| SpellingError::new(text, "a size such as 512k or 8m"))?.clamp(1024, LARGEST_BLOCK))
+}
+
+pub async fn run(arguments: &[OsString]) -> Outcome {
+    let mut settings = Settings::default();
+    let operands = SYNTAX.read(arguments, &mut settings)?;
+    let [source, destination] = operands.as_slice() else {
+        return Err(Failure::new(format!("Need two file names, have {} names", operands.len())));
+    };
+    let client = Client::new()?;
+    let (job, step) = match &settings.target {
+        Some(target) => resolve(target, &client).await.map_err(|failure| failure.with_status(NOT_SENT))?,
+        None => (surrounding_job(None)?.ok_or(Failure::new("Need a job id to run this command. Give one with -j"))?, None),
+    };
+    send(&client, Path::new(source), &Destination::new(Path::new(destination), job, step)?, &settings).await.map(|()| 0)
+}
+
+/// A file on each node of a job or a step.
+pub struct Destination {
+    job: JobId,
+    step: Option<StepId>,
+    /// Absolute. For a directory, it ends in what comes before the node's name.
+    path: String,
+    is_named_by_node: bool,
+}
+
+impl Destination {
+    pub fn new(path: &Path, job: JobId, step: Option<StepId>) -> Result<Destination, Failure> {
+        let mut path = path_text(path)?;
+        let is_named_by_node = path.ends_with('/');
+        if is_named_by_node {
+            path += &format!("slurm_bcast_{job}{}_", step.map(|step| format!(".{step}")).unwrap_or_default());
+        }
+        Ok(Destination { job, step, path, is_named_by_node })
+    }
+
+    pub fn on(&self, node: &NodeName) -> String {
+        format!("{}{}", self.path, if self.is_named_by_node { node.as_str() } else { "" })
+    }
+}
+
+pub async fn send(client: &Client, source: &Path, destination: &Destination, settings: &Settings) -> Result<(), Failure> {
+    let unreadable = |error: io::Error| Failure::new(error).within(format!("Can't read `{}`", source.display())).with_status(NOT_SENT);
+    let file = File::open(source).map_err(unreadable)?;
+    let metadata = file.metadata().map_err(unreadable)?;
+    let visit = Visit { job: destination.job, step: destination.step, access: Access::Files };
+    let refused = |error| Failure::new(error).within(format!("Slurm job {} lookup error", destination.job)).with_status(NOT_SENT);
+    let grant = client.visit(visit).await.map_err(refused)?;
+    let kept = |time: io::Result<std::time::SystemTime>| time.ok().filter(|_| settings.preserves).map(Timestamp::from);
+
+    let mut receivers = Vec::new();
+    for (_, call) in client.call_nodes(&grant).await? {
+        call.send(ToTasks::File(FileHeader {
+            path: destination.on(&call.node),
+            job_name: grant.job.spec.name.clone(),
+            mode: metadata.permissions().mode(),
+            replaces: settings.replaces,
+            modified: kept(metadata.modified()),
+            accessed: kept(metadata.accessed()),
+        }));
+        receivers.push(Receiver { call, taken: 0, timeout: settings.timeout });
+    }
+    let mut offset: u64 = 0;
+    loop {
+        let mut data = Vec::new();
+        let count = (&file).take(settings.block).read_to_end(&mut data).map_err(unreadable)?;
+        for receiver in &mut receivers {
+            while offset.saturating_sub(receiver.taken) >= WINDOW && receiver.listen().await? {}
+            receiver.call.send(ToTasks::Input(Input { offset, data: data.clone() }));
+        }
+        offset += count as u64;
+        if count == 0 {
+            break;
+        }
+    }
+    for receiver in &mut receivers {
+        while receiver.listen().await? {}
+    }
+    if settings.verbose {
+        complain(format_args!("sbcast: copied {offset} bytes to {} on {}", excerpt(&destination.path), grant.step.node_list()));
+    }
+    Ok(())
+}
+
+struct Receiver {
+    call: NodeCall,
+    taken: u64,
+    timeout: Duration,
+}
+
+impl Receiver {
+    /// Takes the node's next answer, and says whether more will come.
+    async fn listen(&mut self) -> Result<bool, Failure> {
+        let mut complaint = "the job has ended there".to_owned();
+        loop {
+            let status = match self.call.next_within(self.timeout).await? {
+                FromTasks::InputTaken(taken) => {
+                    self.taken = taken;
+                    return Ok(true);
+                }
+                FromTasks::Event(NumberedEvent { event: TaskEvent::Notice(text), .. }) => {
+                    complaint = text;
+                    continue;
+                }
+                FromTasks::Event(NumberedEvent { event: TaskEvent::Exited(end), .. }) if end.exit == Exit::SUCCESS => {
+                    return Ok(false);
+                }
+                FromTasks::Event(NumberedEvent { event: TaskEvent::Exited(end), .. }) => end.exit.code,
+                _ => 1,
+            };
+            return Err(Failure::new(complaint).within(&self.call.node).with_status(status));
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What the tasks of a step run, and what srun runs on its own host before and after them.
+
+use std::ffi::{OsStr, OsString};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::path::{Path, PathBuf};
+
+use drover_model::api::Grant;
+use drover_model::tasks::Program;
+use drover_model::variables::{self, Variable, Variables, pack};
+use drover_model::{JobSpec, StepShare, limits};
+
+use super::ends::Ends;
+use super::multi_prog::Plan;
+use crate::client::Client;
+use crate::failure::Failure;
+use crate::slurm::job_options::{JobOptions, current_umask};
+use crate::slurm::sbcast;
+use crate::slurm::task_streams::terminal_size;
+
+/// What `--preserve-env` leaves as it is.
+const COUNTS: [&str; 4] = ["SLURM_NNODES", "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_TASKS_PER_NODE"];
+
+pub struct Work {
+    /// The first is the program, or with a plan its file.
+    words: Vec<OsString>,
+    pub plan: Option<Plan>,
+    environment: Vec<u8>,
+}
+
+impl Work {
+    pub fn new(options: &JobOptions, words: Vec<OsString>) -> Result<Work, Failure> {
+        let first = Path::new(words.first().ok_or(Failure::new("No command given to execute"))?);
+        if options.step.multi_prog && options.step.bcast.is_some() {
+            return Err(Failure::new("--bcast and --multi-prog are mutually exclusive"));
+        }
+        let plan = options.step.multi_prog.then(|| Plan::read(first)).transpose()?;
+        let environment = options.exported(std::env::vars_os());
+        limits::check_size("list of arguments", words.iter().map(|word| word.len() + 1).sum(), limits::ENVIRONMENT)?;
+        limits::check_size("environment", environment.len(), limits::ENVIRONMENT)?;
+        Ok(Work { words, plan, environment })
+    }
+
+    pub fn executable(&self) -> &Path {
+        Path::new(&self.words[0])
+    }
+
+    /// What is the same on every node.
+    pub fn program(&self, ends: &Ends, spec: &JobSpec) -> Result<Program, Failure> {
+        let Ends { options, grant } = ends;
+        self.plan.iter().try_for_each(|plan| plan.check(grant.step.tasks()))?;
+        let [stdin, stdout, stderr] = ends.routes();
+        let on_node = |hook: &Option<String>| hook.as_ref().map(|path| Path::new(&spec.work_dir).join(path).display().to_string());
+        Ok(Program {
+            arguments: pack(self.words.iter().map(|word| word.as_encoded_bytes())),
+            arguments_by_task: Vec::new(),
+            environment: self.environment.clone(),
+            variables: step_variables(options, spec, grant),
+            work_dir: spec.work_dir.clone(),
+            umask: current_umask(),
+            job_name: grant.job.spec.name.clone(),
+            stdin,
+            stdout,
+            stderr,
+            append: ends.appends(),
+            terminal: terminal_size().filter(|_| options.step.pty),
+            task_prolog: on_node(&options.step.task_prolog),
+            task_epilog: on_node(&options.step.task_epilog),
+            is_unbuffered: options.step.unbuffered,
+            time_limit: grant.step.time_limit.and_then(|limit| limit.duration()),
+        })
+    }
+
+    /// `copy` is where `--bcast` has put the program.
+    pub fn for_node(&self, common: &Program, share: &StepShare, copy: Option<&sbcast::Destination>) -> Program {
+        let mut program = common.clone();
+        if let Some(plan) = &self.plan {
+            program.arguments_by_task = share.ranks.iter().map(|rank| plan.arguments(*rank, &self.words[1..])).collect();
+        }
+        if let Some(copy) = copy {
+            let path = copy.on(&share.node);
+            let words = [OsStr::new(&path)].into_iter().chain(self.words[1..].iter().map(OsString::as_os_str));
+            program.arguments = pack(words.map(OsStr::as_encoded_bytes));
+        }
+        program
+    }
+
+    pub async fn broadcast(&self, client: &Client, grant: &Grant, wanted: &str, work_dir: &str) -> Result<sbcast::Destination, Failure> {
+        let (name, dir) = (self.executable(), Path::new(work_dir));
+        let search_path = std::env::var_os("PATH").filter(|_| name.components().count() == 1).unwrap_or_default();
+        let mut candidates = std::env::split_paths(&search_path).map(|searched| dir.join(searched).join(name));
+        let source: PathBuf = candidates.find(|path| path.is_file()).unwrap_or_else(|| dir.join(name));
+        let destination = sbcast::Destination::new(&dir.join(wanted), grant.job.id, Some(grant.step.id))?;
+        let settings = sbcast::Settings { replaces: true, ..sbcast::Settings::default() };
+        sbcast::send(client, &source, &destination, &settings).await.map_err(|failure| failure.with_status(1))?;
+        Ok(destination)
+    }
+
+    /// `--prolog` or `--epilog`, which gets the step's command line as its arguments.
+    pub async fn run_hook(&self, path: &str, context: &str, program: &Program) -> Result<(), Failure> {
+        let mut command = tokio::process::Command::new(std::path::absolute(path)?);
+        command.args(&self.words).stdin(std::process::Stdio::null()).env("SLURM_SCRIPT_CONTEXT", context);
+        command.envs(program.variables.iter().filter_map(|Variable { name, value }| Some((name, value.as_ref()?))));
+        match command.kill_on_drop(true).status().await {
+            Ok(status) if status.success() => Ok(()),
+            Ok(status) => Err(Failure::new(format!("{path} failed with {status}"))),
+            Err(error) => Err(Failure::new(error).within(format!("cannot run {path}"))),
+        }
+    }
+}
+
+fn step_variables(options: &JobOptions, spec: &JobSpec, grant: &Grant) -> Vec<Variable> {
+    let of_step = variables::for_step(&grant.cluster, &grant.job, &grant.step, &spec.request);
+    let mut variables = Variables([of_step, options.told()].concat());
+    let is_preserved = |name: &str| options.step.preserve_env && COUNTS.contains(&name) && std::env::var_os(name).is_some();
+    variables.0.retain(|variable| !is_preserved(&variable.name));
+    let own_address = grant.tickets.first().and_then(|ticket| address_towards(ticket.address));
+    variables.set_or_remove("SLURM_LAUNCH_NODE_IPADDR", own_address);
+    variables.set_or_remove("SLURM_SRUN_COMM_HOST", own_address);
+    variables.set("SLURM_UMASK", format!("{:04o}", current_umask()));
+    variables.set("SRUN_DEBUG", 3 + i32::from(options.verbose) - i32::from(options.quiet));
+    variables.0
+}
+
+/// This host's address as `peer` would see it. Connecting a datagram socket sends nothing.
+fn address_towards(peer: SocketAddr) -> Option<std::net::IpAddr> {
+    let any = if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let socket = UdpSocket::bind(SocketAddr::new(any, 0)).ok()?;
+    socket.connect(peer).and_then(|()| socket.local_addr()).ok().map(|address| address.ip())
+}
