@@ -12,7 +12,7 @@ import pytest
 CONFIG = 'submit_filter = "{}"\nsubmit_filter_timeout = "{}"\n[partition.long]\nnodes = "node4"\n'
 
 
-def with_filter(local, text, name="filter", timeout="60s"):
+def with_filter(local, text, name="filter", timeout="15s"):
     local.write(name, f"#!/bin/sh\ncd {local.dir}\n{text}\n", executable=True)
     return local.up(config=CONFIG.format(local.dir / name.split("/")[0], timeout))
 

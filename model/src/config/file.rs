@@ -26,7 +26,7 @@ pub enum Scalar {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub struct File {
     pub cluster: Option<Text>,
     pub database: Option<Text>,
@@ -67,7 +67,7 @@ pub struct File {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub struct PartitionTable {
     pub nodes: Option<Text>,
     pub default: Option<bool>,
@@ -85,14 +85,14 @@ pub struct PartitionTable {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub struct NodeTable {
     pub weight: Option<u32>,
     pub gpu_type: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub struct HealthTable {
     pub quiet_period: Option<Text>,
     pub max_quiet_period: Option<Text>,
@@ -161,6 +161,8 @@ fn explain(message: &str) -> String {
         .and_then(|key| Some((key, nearest(key, quoted)?)))
     {
         Some((key, known)) => format!("unknown key '{}'; the nearest known key is '{known}'", excerpt(key)),
-        None => message.into(),
+        None => message
+            .replace("expected u32", "expected a whole number")
+            .replace("expected a boolean", "expected true or false"),
     }
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use toml::Spanned;
 
 use super::file::{ConfigError, File, PartitionTable, Source, in_written_order};
-use super::values::{address, array_size, database_url, name, patience, program, some_nodes, timeout};
+use super::values::{
+    address, array_size, database_url, default_memory, filter_timeout, name, patience, program, some_nodes, timeout,
+};
 use super::{Config, Partition, mistakes};
 use crate::text::excerpt;
 use crate::time::parse_duration;
@@ -24,7 +26,7 @@ impl Config {
         source.set(&mut self.database, &file.database, |text| database_url(text).map(Some))?;
         source.set(&mut self.listen, &file.listen, address)?;
         source.set(&mut self.admin_hosts, &file.admin_hosts, hostlist::expand_set)?;
-        source.set(&mut self.default_memory_per_cpu, &file.default_memory_per_cpu, |text| text.parse().map(Some))?;
+        source.set(&mut self.default_memory_per_cpu, &file.default_memory_per_cpu, default_memory)?;
         source.set(&mut self.kill_wait, &file.kill_wait, parse_duration)?;
         source.set(&mut self.patience, &file.patience, patience)?;
         self.administrators = file.administrators.clone().unwrap_or(self.administrators);
@@ -69,7 +71,7 @@ impl Config {
         programs.into_iter().try_for_each(|(setting, value)| source.set(setting, value, program))?;
         source.set(&mut hooks.prolog_timeout, &file.prolog_timeout, timeout)?;
         source.set(&mut hooks.epilog_timeout, &file.epilog_timeout, timeout)?;
-        source.set(&mut self.submit_filter_timeout, &file.submit_filter_timeout, timeout)?;
+        source.set(&mut self.submit_filter_timeout, &file.submit_filter_timeout, filter_timeout)?;
         self.hold_on_prolog_failure = file.hold_on_prolog_failure.unwrap_or(self.hold_on_prolog_failure);
         source.set(&mut self.mail_domain, &file.mail_domain, |text| name(text).map(Some))
     }

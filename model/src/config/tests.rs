@@ -40,6 +40,7 @@ fn a_file_replaces_the_built_in_partition() {
 #[test]
 fn an_empty_file_changes_nothing() {
     assert_eq!(read(""), Ok(Config::default()));
+    assert_eq!(read("default_memory_per_cpu = 0"), Ok(Config::default()));
 }
 
 #[test]
@@ -61,6 +62,7 @@ fn errors_name_the_line_and_the_cause() {
         ("[partition.a]\nmax_time = 5\ndefault_time = 6", "line 1: the default_time of a is above"),
         ("patience = \"1s\"", "line 1: the patience with a silent node must be at least 6s"),
         ("database = \"mysql://u:secret@h\"", "line 1: the database must be a URL"),
+        ("submit_filter_timeout = '1m'", "line 1: commands wait for a submit filter for at most 15s"),
         ("cluster = true", "line 1: expected text in quotes"),
     ];
     for (text, start) in cases {

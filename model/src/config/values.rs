@@ -8,12 +8,12 @@ use super::{CONTROLLER_PORT, check_patience};
 use crate::constraint::is_feature_name;
 use crate::text::{excerpt, whole_number};
 use crate::time::parse_duration;
-use crate::{Indices, NodeName, hostlist};
+use crate::{Indices, Megabytes, NodeName, SpellingError, hostlist};
 
 pub fn name(text: &str) -> Result<String, String> {
     match is_feature_name(text) && text.len() <= 64 {
         true => Ok(text.into()),
-        false => Err(format!("'{}' is not a name of up to 64 letters, digits and _-.=:", excerpt(text))),
+        false => Err(format!("'{}' is not a name of up to 64 letters, digits and signs (_-.=:)", excerpt(text))),
     }
 }
 
@@ -51,6 +51,17 @@ pub fn program(text: &str) -> Result<Option<String>, String> {
 pub fn timeout(text: &str) -> Result<Duration, String> {
     let timeout = parse_duration(text).map_err(|error| error.to_string())?;
     Some(timeout).filter(|timeout| !timeout.is_zero()).ok_or_else(|| "a timeout must be above zero".into())
+}
+
+/// Commands give up on an answer after 20 s, and could then not say what became of the job.
+pub fn filter_timeout(text: &str) -> Result<Duration, String> {
+    let is_bearable = |timeout: &Duration| *timeout <= Duration::from_secs(15);
+    Some(timeout(text)?).filter(is_bearable).ok_or_else(|| "commands wait for a submit filter for at most 15s".into())
+}
+
+/// Zero stands for no default, as in Slurm.
+pub fn default_memory(text: &str) -> Result<Option<Megabytes>, SpellingError> {
+    Ok(Some(text.parse()?).filter(|amount| *amount > Megabytes(0)))
 }
 
 pub fn array_size(text: &str) -> Result<u32, String> {

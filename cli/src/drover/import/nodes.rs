@@ -111,7 +111,7 @@ impl<'a> Nodes<'a> {
         }
         let weights = self.lines.iter().filter_map(|(name, record)| {
             let setting = record.get("Weight")?;
-            Some((draft.read(setting, number).filter(|weight| *weight != 1)?, name, setting))
+            Some((draft.read(setting, weight).filter(|weight| *weight != 1)?, name, setting))
         });
         for (weight, Group { nodes, origin }) in grouped(weights) {
             draft.set(&["node", &hostlist::compress(&nodes)], "weight", weight, origin);
@@ -127,6 +127,11 @@ impl<'a> Nodes<'a> {
             draft.set(&["node", &hostlist::compress(&nodes)], "gpu_type", gpu_type.as_str(), origin);
         }
     }
+}
+
+fn weight(text: &str) -> Result<u64, SpellingError> {
+    let is_endless = ["infinite", "unlimited"].contains(&text.to_lowercase().as_str());
+    if is_endless { Ok(u32::MAX.into()) } else { number(text) }
 }
 
 fn grouped<'a, T: Ord>(members: impl Iterator<Item = (T, &'a NodeName, &'a Setting)>) -> BTreeMap<T, Group<'a>> {

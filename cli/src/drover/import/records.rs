@@ -147,7 +147,7 @@ impl SlurmConf {
         let mut conf = SlurmConf::default();
         // Only the key of such a line is ever repeated, because any other word may be a password.
         for statement @ Statement { place, text } in statements {
-            let Some((typed, value, rest)) = syntax::pair(text) else {
+            let Some((typed, value, _)) = syntax::pair(text) else {
                 let key = text.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
                 let key = key.and_then(|key| Scope::Cluster.find(key)).unwrap_or("(the line)");
                 draft.note(Kind::Mistake, place, key, "this is not of the form Key=value");
@@ -159,10 +159,15 @@ impl SlurmConf {
                 Some("NodeSet") => add(&mut conf.node_sets, Scope::NodeSet),
                 Some("DownNodes") => add(&mut conf.down_nodes, Scope::DownNodes),
                 Some("PartitionName") => add(&mut conf.partitions, Scope::Partition),
-                Some(key) if !rest.is_empty() && key != "FrontendName" => {
-                    draft.note(Kind::Mistake, place, key, "more follows the value; quote it, or start a new line");
+                Some(key @ "FrontendName") => {
+                    conf.settings.push(Setting { key, value: value.into(), place: place.clone() })
                 }
-                Some(key) => conf.settings.push(Setting { key, value: value.into(), place: place.clone() }),
+                Some(key) => match cluster_settings(statement) {
+                    Some(settings) => conf.settings.extend(settings),
+                    None => {
+                        draft.note(Kind::Mistake, place, key, "more follows the value; quote it, or start a new line")
+                    }
+                },
                 None => draft.note(Kind::Mistake, place, &excerpt(typed), Scope::Cluster.unknown(typed)),
             }
         }
@@ -172,6 +177,19 @@ impl SlurmConf {
     pub fn is_empty(&self) -> bool {
         self.settings.is_empty() && self.nodes.is_empty() && self.partitions.is_empty()
     }
+}
+
+/// Slurm takes several on one line. `None` if there is anything else.
+fn cluster_settings(Statement { place, text }: &Statement) -> Option<Vec<Setting>> {
+    let (mut settings, mut rest) = (Vec::new(), text.as_str());
+    while !rest.is_empty() {
+        let (typed, value, after) = syntax::pair(rest)?;
+        let key =
+            Scope::Cluster.find(typed).filter(|key| !Scope::Cluster.own_keys().split(' ').any(|own| own == *key))?;
+        settings.push(Setting { key, value: value.into(), place: place.clone() });
+        rest = after;
+    }
+    Some(settings)
 }
 
 /// A `DEFAULT` line adds to the ones before it, and holds for the lines after it.

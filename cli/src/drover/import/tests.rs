@@ -46,6 +46,13 @@ fn cluster_settings_are_translated() {
 }
 
 #[test]
+fn a_line_may_hold_several_settings() {
+    let report = import_text("KillWait=5 JobRequeue=0\nMaxArraySize=5 0\nMaxBatchRequeue=1 NodeName=n1");
+    assert_eq!(Ok(config(&report)), Config::default().with_file("kill_wait = '5s'\nrequeue = false"));
+    assert_eq!(notes(&report, Kind::Mistake), ["2 MaxArraySize", "3 MaxBatchRequeue"]);
+}
+
+#[test]
 fn defaults_add_up_and_hold_for_later_lines() {
     let config = config(&import_text(
         "DefMemPerNode=100\nSelectType=select/linear\nNodeName=n[1-2]\nPartitionName=a Nodes=ALL Default=YES\n\
@@ -64,12 +71,13 @@ fn defaults_add_up_and_hold_for_later_lines() {
 fn node_sets_and_features_are_resolved() {
     let report = import_text(
         "PartitionName=p Nodes=fat,feature{x},n9\nNodeSet=fat Feature=big Nodes=n1\n\
-         NodeName=n[1-2,9]\nNodeName=n[3-4] Feature=big Weight=5\nNodeName=n5 Features=x,default",
+         NodeName=n[1-2,9]\nNodeName=n[3-4] Feature=big Weight=5\nNodeName=n5 Features=x,default Weight=INFINITE",
     );
     let settings = &report.json()["settings"];
     assert_eq!(settings["partition"]["p"]["nodes"], "n[1,3-5,9]");
     assert_eq!(settings["features"], serde_json::json!({"big": "n[3-4]", "x": "n5", "default": "n5"}));
     assert_eq!(settings["node"]["n[3-4]"]["weight"], 5);
+    assert_eq!(settings["node"]["n5"]["weight"], u32::MAX);
 }
 
 #[test]

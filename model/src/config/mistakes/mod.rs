@@ -165,6 +165,12 @@ impl<'a> Line<'a> {
             ("partition_name", _) => "a partition is a table here, [partition.NAME]".into(),
             ("node_name", _) => "nodes join by themselves and need no line here".into(),
             ("name", _) if self.table.contains("partition") => "the name goes in the header, [partition.NAME]".into(),
+            ("feature" | "features", _) if self.table.starts_with("[node") => {
+                "each feature is a line under [features], as NAME = \"NODES\"".into()
+            }
+            ("cpus" | "memory" | "mem" | "real_memory" | "gpus" | "gres", _) if self.table.starts_with("[node") => {
+                "a node offers what `drover agent` finds, or is given with --cpus, --mem and --gpus".into()
+            }
             (_, Some(home)) if own == key => return Some(format!("'{key}' {home}")),
             (_, Some(_)) if is_key(self.table, &own) => format!("did you mean '{own}'?"),
             (_, Some(home)) => format!("did you mean '{own}', which {home}?"),
@@ -182,6 +188,9 @@ impl<'a> Line<'a> {
         let plain = Line { text: plain.trim(), ..*self };
         if plain.text.starts_with([';', '/']) {
             return Some("a comment starts with #".into());
+        }
+        if plain.text.starts_with("```") {
+            return Some("take out the lines with ```, which came along from a web page".into());
         }
         let guesses = match plain.assignment() {
             Some((key, value)) => values(value).iter().map(|value| format!("{key} = {value}")).collect(),
@@ -209,7 +218,8 @@ fn values(typed: &str) -> Vec<String> {
         "false" | "no" | "n" | "off" | "0" => Some("false".into()),
         _ => None,
     };
-    let list = typed.strip_prefix('[').and_then(|list| list.strip_suffix(']')).unwrap_or(bare).replace(['"', '\''], "");
+    let list =
+        typed.strip_prefix('[').map_or(bare, |list| list.strip_suffix(']').unwrap_or(list)).replace(['"', '\''], "");
     let items: Vec<&str> = crate::text::items(&list).collect();
     let spellings = [
         typed.into(),
