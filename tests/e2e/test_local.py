@@ -131,8 +131,9 @@ def test_a_node_joins_with_a_token_and_needs_none_afterwards(local):
     first.kill()
     first.wait()
     local.spawn(f"{agent} --state-dir pc")
-    local.env["PATH"] = "/usr/bin:/bin"
-    assert local.run(local.drover, "sbatch", "-W", "-o", "out", "--wrap", "srun printenv SLURMD_NODENAME").rc == 0
+    local.env["PATH"] = "/nowhere"
+    script = "srun /usr/bin/printenv SLURMD_NODENAME"
+    assert local.run(local.drover, "sbatch", "-W", "-o", "out", "--wrap", script).rc == 0
     assert local.read("out") == "pc1\n"
     assert json.loads(local.out(local.drover, "health", "pc1", "--json"))["holds"] == []
     assert {

@@ -49,6 +49,8 @@ use crate::spool::Spool;
 const GRACE_OF_LEFTOVERS: Duration = Duration::from_secs(2);
 /// A result that is not acknowledged by then goes to disk, where it outlasts a reboot.
 const SAVE_AFTER: Duration = Duration::from_secs(1);
+/// What a node that is being shut down leaves to a prolog or an epilog.
+const TIME_FOR_LAST_HOOKS: Duration = Duration::from_secs(5);
 const KILL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Takes an assignment from `agent`, sees it through, and returns the process's exit status.
@@ -79,6 +81,7 @@ struct Shepherd {
     clock: Clock,
     /// Set once the attempt is stopping: when whatever is left gets SIGKILL, next.
     kill_at: Option<Instant>,
+    hooks_end_at: Option<Instant>,
     last_signal: u32,
     save_at: Option<Instant>,
     is_saved: bool,
@@ -121,6 +124,7 @@ impl Shepherd {
             progress: Progress::default(),
             told: None,
             kill_at: None,
+            hooks_end_at: None,
             last_signal: 0,
             save_at: None,
             is_saved: false,
@@ -136,6 +140,9 @@ impl Shepherd {
             }
             if is_evicted {
                 self.stop_for(Cause::NodeFailure("was shut down".into()), GRACE_OF_LEFTOVERS);
+                if *self.hooks_end_at.get_or_insert_with(|| Instant::now() + TIME_FOR_LAST_HOOKS) <= Instant::now() {
+                    self.stage.abandon_hook();
+                }
             }
             self.take_messages();
             self.keep_time();
@@ -171,7 +178,8 @@ impl Shepherd {
         match self.progress.stopped {
             true => watch.until(self.save_at.filter(|_| !self.is_saved)),
             false if self.kill_at.is_none() => watch.until(self.clock.next_alarm()),
-            false => watch.until(self.kill_at.filter(|_| !self.stage.runs_hook())),
+            false if self.stage.runs_hook() => watch.until(self.hooks_end_at),
+            false => watch.until(self.kill_at),
         }
         let ready = watch.wait();
         self.steps.values_mut().for_each(|step| step.transfer(&ready));

@@ -1,5 +1,5 @@
 //! Where an attempt stands on this node. The site's prolog comes before all of the user's processes, and its epilog
-//! after them. Neither is cut short by anything but its own time limit.
+//! after them. Neither is cut short by anything but its own time limit, or the node's shutdown.
 
 use std::io;
 
@@ -43,6 +43,13 @@ impl Stage {
         {
             let killed = || (child.exit != Exit::SUCCESS).then(|| "was killed".into());
             *run = HookRun::Ended(process.failure().or_else(killed));
+        }
+    }
+
+    /// Leaves a running hook to be killed like any other process, and holds nothing against it.
+    pub fn abandon_hook(&mut self) {
+        if let Stage::Prolog(run @ HookRun::Running(_)) | Stage::Epilog(run @ HookRun::Running(_)) = self {
+            *run = HookRun::Ended(None);
         }
     }
 

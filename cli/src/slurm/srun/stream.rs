@@ -114,6 +114,16 @@ impl NodeStream {
         }
     }
 
+    async fn await_cause(&self) {
+        let mut watch = self.watch.clone();
+        let until_known = async {
+            while self.why_it_is_over().is_none() && watch.next().await.is_ok() {
+                sleep(RETRY_INTERVAL / 10).await;
+            }
+        };
+        timeout(4 * RETRY_INTERVAL, until_known).await.ok();
+    }
+
     async fn refresh_address(&mut self) {
         if let Ok(Ok(cluster)) = timeout(4 * RETRY_INTERVAL, self.client.cluster()).await {
             self.address = cluster.node(&self.node).and_then(|status| status.node.address).unwrap_or(self.address);
@@ -142,6 +152,11 @@ impl NodeStream {
                 }
                 message = call.next(), if waiting.is_none() => match message? {
                     FromTasks::Measured(_) => {}
+                    // The node has turned srun away, and the controller is about to hear why.
+                    FromTasks::Event(event) if event.number == u64::MAX && position.next_event == 0 => {
+                        self.await_cause().await;
+                        return Err(Status::failed_precondition("the step was stopped there"));
+                    }
                     FromTasks::Event(event) if event.number >= position.next_event => waiting = Some(event),
                     FromTasks::Event(_) => call.send(ToTasks::Received(position.next_event)),
                     FromTasks::InputTaken(taken) => {
