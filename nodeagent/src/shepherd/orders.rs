@@ -57,7 +57,7 @@ impl Shepherd {
             (Access::Files, _) if self.kill_at.is_none() => {
                 files::receive(&self.launcher, &attach.credential, connection)
             }
-            _ => streams::turn_away(connection),
+            _ => streams::turn_away(connection, self.progress.trouble.as_ref().map(|trouble| &trouble.cause)),
         }
     }
 

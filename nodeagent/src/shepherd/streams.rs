@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
 
+use drover_model::Cause;
 use drover_model::tasks::{FromTasks, NumberedEvent, Output, TaskEvent, Terminal, ToTasks, WINDOW};
 
 use super::connection::Connection;
@@ -46,7 +47,11 @@ pub struct Streams {
 }
 
 /// Answers an srun whose step is over on this node.
-pub fn turn_away(mut connection: Connection) {
+pub fn turn_away(mut connection: Connection, cause: Option<&Cause>) {
+    if let Some(Cause::PrologFailed(failure)) = cause {
+        let event = TaskEvent::Notice(format!("slurmstepd: error: Job prolog failed: {failure}"));
+        connection.send(FromTasks::Event(NumberedEvent { number: u64::MAX - 1, event }));
+    }
     connection.send(FromTasks::Event(NumberedEvent { number: u64::MAX, event: TaskEvent::Done }));
 }
 
