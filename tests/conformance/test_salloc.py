@@ -51,6 +51,10 @@ def test_default_command_is_a_shell(c):
     assert (result.rc, result.lines) == (6, ["interactive", "0"])
 
 
+def test_the_job_is_named_interactive_whatever_its_command(c):
+    assert c.out("salloc printenv SLURM_JOB_NAME") == "interactive\n"
+
+
 def test_chdir(c):
     (c.dir / "sub").mkdir()
     assert c.lines("salloc -D sub sh -c", "pwd -P; srun pwd -P") == [f"{c.dir}/sub"] * 2

@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write, stdin};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use drover_model::api::{Edit, JobChange};
@@ -58,12 +57,13 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
 async fn allocate_and_run(arguments: &[OsString]) -> Outcome {
     let Reading { options, command_line, .. } = Reading::new(Command::Salloc, &SYNTAX, arguments)?;
     let no_shell = options.allocation.no_shell;
-    let (name, words) = match command_line.operands.first() {
-        Some(_) if no_shell => return Err(Failure::new("--no-shell takes no command")),
-        Some(program) => (Path::new(program).file_name().unwrap_or_default().to_string_lossy(), command_line.operands.clone()),
-        None => (if no_shell { "no-shell" } else { "interactive" }.into(), vec![shell()]),
+    let words = match command_line.operands {
+        operands if operands.is_empty() => vec![shell()],
+        _ if no_shell => return Err(Failure::new("--no-shell takes no command")),
+        operands => operands,
     };
-    let mut spec = options.complete_spec(&name)?;
+    // Frameworks tell by this name that no srun has started them.
+    let mut spec = options.complete_spec(if no_shell { "no-shell" } else { "interactive" })?;
     spec.allocation = Some(if no_shell { Allocation::Detached } else { Allocation::Attended });
     spec.command = (!no_shell).then(|| words[0].to_string_lossy().into());
     let dir = &spec.work_dir;
