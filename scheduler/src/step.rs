@@ -86,10 +86,16 @@ fn complete(job: &Job, asked: &Request, inherited: &Request, usable: &[&Share]) 
         cpus_per_task: inherited.cpus_per_task.or(own.cpus_per_task),
         ..Request::default()
     };
-    let most = match (asked.nodes, asked.required.len()) {
-        (Some(nodes), _) => nodes.max,
-        (None, 0) => inherited.nodes.map_or(u32::MAX, |nodes| nodes.max),
-        (None, named) => named as u32,
+    // The named nodes are all of the step's, unless its tasks need more.
+    let task_cpus = asked.cpus_per_task.or(of_job.cpus_per_task).unwrap_or(1).max(1);
+    let named = usable.iter().filter(|share| asked.required.contains(&share.node));
+    let room_on_named: u32 = named.map(|share| share.cpus / task_cpus).sum();
+    let counted = asked.tasks.or(of_job.tasks.filter(|_| asked.tasks_per_node.is_none()));
+    let needs_more = !(asked.overcommit || own.overcommit) && counted.is_some_and(|tasks| tasks > room_on_named);
+    let most = match asked.nodes {
+        Some(nodes) => nodes.max,
+        None if asked.required.is_empty() || needs_more => inherited.nodes.map_or(u32::MAX, |nodes| nodes.max),
+        None => asked.required.len() as u32,
     };
     let nodes = most.min(usable.len() as u32).min(asked.tasks.unwrap_or(u32::MAX));
     let tasks = match (asked.tasks, asked.tasks_per_node.or(of_job.tasks_per_node), of_job.tasks) {

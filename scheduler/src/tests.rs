@@ -215,6 +215,13 @@ fn steps_inherit_from_the_job_and_spread_evenly() {
 }
 
 #[test]
+fn named_nodes_get_company_only_if_the_tasks_need_it() {
+    let job = running("N2 n4 e2");
+    assert_eq!(ranks(&job, &step("wnode2 n2")), Ok(vec![vec![0, 1]]));
+    assert_eq!(ranks(&job, &step("wnode2")), Ok(vec![vec![0, 1], vec![2, 3]]));
+}
+
+#[test]
 fn planes_and_named_hosts() {
     let job = running("N3 X");
     let plane = |words, size| StepRequest { distribution: Distribution::Plane(size), ..step(words) };

@@ -132,7 +132,7 @@ def test_steps_share_out_gpus(c):
         hold(c, "--exact -n1 --gres=gpu:1")
     c.becomes(lambda: {c.read("up-0"), c.read("up-1")}, {"0\n", "1\n"})
     c.refused("srun -I --exact -n1 --gres=gpu:1 true", BUSY)
-    c.out("srun -I --exact -n1 --gres=none true")
+    assert c.out("srun -I --exact -n1 --gres=none sh -c", "echo x$CUDA_VISIBLE_DEVICES") == "x\n"
 
 
 def test_many_steps_queue_for_few_cpus(c):

@@ -23,6 +23,8 @@ def test_a_user_can_touch_neither_anothers_job_nor_a_node(lab):
         f"scancel -s USR1 {job}",
         f"scontrol requeue {job}",
         f"srun --jobid={job} --overlap true",
+        f"drover sattach {job}.0",
+        f"drover sbcast -j {job} /etc/passwd /tmp/planted",
         "drover token",
     ):
         lab.refused(line, DENIED, user="bob")
@@ -36,6 +38,15 @@ def test_output_is_opened_as_the_owner(lab):
     lab.lines("ln -s /tmp/roots /tmp/link", node=3, user="bob")
     lab.refused("sbatch -W -w node3 -o /tmp/link --wrap 'echo mine'", "/tmp/link: Permission denied", user="bob")
     assert lab.lines("cat /tmp/roots", node=3) == ["precious"]
+
+
+def test_a_users_copies_hooks_and_terminal_are_their_own(lab):
+    lab.lines("printf '#!/bin/sh\\nid -un >> /tmp/hooked\\n' > /tmp/hook; chmod 755 /tmp/hook", node=3)
+    hooks = "--task-prolog=/tmp/hook --task-epilog=/tmp/hook"
+    copy = "drover salloc -Q -w node3 drover sbcast /etc/passwd"
+    assert lab.lines(f"{copy} /tmp/copied; srun -w node3 -u {hooks} stat -Lc %U /dev/stdout", user="bob") == ["bob"]
+    assert lab.lines("stat -c %U /tmp/copied; cat /tmp/hooked", node=3) == ["bob"] * 3
+    lab.refused(f"{copy} /etc/planted", "Permission denied", user="bob")
 
 
 def test_a_user_whom_a_node_knows_otherwise_is_refused_there(lab):

@@ -124,3 +124,10 @@ fn count_tasks(request: &mut Request, each: u32, has_gpus_per_task: bool) -> Res
     }
     Ok(())
 }
+
+impl super::JobOptions {
+    /// `--gres=none`, by which a step declines the GPUs of its job.
+    pub fn declines_gpus(&self) -> bool {
+        self.gpus.is_gres && self.gpus.per_node.is_none()
+    }
+}

@@ -1,7 +1,7 @@
 //! Gets srun its step, and first a job if it is not in one.
 
 use drover_model::api::{Charge, Grant, JobFilter};
-use drover_model::{Distribution, JobId, JobRef, JobSpec, Refusal, Request, StepRequest, hostlist, variables};
+use drover_model::{Distribution, Gpus, JobId, JobRef, JobSpec, Refusal, Request, StepRequest, hostlist, variables};
 use drover_transport::daemon::unique_key;
 use tokio::time::{Instant, timeout};
 
@@ -91,7 +91,7 @@ pub async fn within(
         overlap: step.overlap,
         relative: step.relative.unwrap_or(0),
         time_limit: spec.time_limit,
-        request,
+        request: Request { gpus: request.gpus.or(options.declines_gpus().then_some(Gpus::PerNode(0))), ..request },
         inherited,
         ..step_request(job, options, spec)?
     };

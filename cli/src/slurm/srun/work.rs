@@ -30,6 +30,10 @@ pub struct Work {
 impl Work {
     pub fn new(options: &JobOptions, words: Vec<OsString>) -> Result<Work, Failure> {
         let first = Path::new(words.first().ok_or(Failure::new("No command given to execute"))?);
+        // Slurm begins another part of the job at a colon, even among the program's arguments.
+        if words.windows(2).any(|pair| pair[0] == ":") {
+            return Err(Failure::new("heterogeneous jobs (parts divided by ':') are not implemented in Drover"));
+        }
         if options.step.multi_prog && options.step.bcast.is_some() {
             return Err(Failure::new("--bcast and --multi-prog are mutually exclusive"));
         }
