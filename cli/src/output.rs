@@ -1,11 +1,11 @@
 //! Printing, and the spellings that several commands share.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::sync::LazyLock;
 
-use drover_model::text::excerpt;
-use drover_model::{Resources, Timestamp};
+use drover_model::Timestamp;
+use drover_model::text::{excerpt, joined, printable};
 use drover_transport::now;
 use jiff::fmt::strtime::{BrokenDownTime, Config, PosixCustom};
 use jiff::tz::TimeZone;
@@ -25,6 +25,15 @@ pub fn offer(text: impl AsRef<[u8]>) -> Result<bool, Failure> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         Err(error) => Err(Failure::new(error).within("cannot write the output")),
     }
+}
+
+/// A file or a pipe gets the very bytes, but a user's script must not steer an administrator's terminal.
+pub fn print_foreign(bytes: &[u8]) -> Result<(), Failure> {
+    if !std::io::stdout().is_terminal() {
+        return print(bytes);
+    }
+    let line = |line: &str| joined(line.split('\t').map(printable), "\t");
+    print(joined(String::from_utf8_lossy(bytes).split('\n').map(line), "\n"))
 }
 
 /// Writes a line to standard error in one piece, so that it is not torn by other writers.
@@ -84,21 +93,14 @@ pub fn local_time(instant: Timestamp) -> String {
     TIME_FORMAT.spell(instant, now(), &ZONE).unwrap_or_else(|| "Unknown".into())
 }
 
-/// The line that long listings begin with.
-pub fn date_line() -> String {
-    now().strftime("%a %b %d %H:%M:%S %Y\n", &ZONE)
+/// `Wed Mar 04 05:06:07 2026`, whatever `SLURM_TIME_FORMAT` says.
+pub fn long_date(instant: Timestamp) -> String {
+    instant.strftime("%a %b %d %H:%M:%S %Y", &ZONE)
 }
 
 /// Slurm's word for a value that is not set.
 pub fn or_null(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "(null)".into())
-}
-
-/// `cpu=4,mem=2G,node=2,billing=4,gres/gpu=1`, without what is zero.
-pub fn trackable(resources: Resources, nodes: usize) -> String {
-    let Resources { cpus, memory, gpus } = resources;
-    let all = format!("cpu={cpus},mem={memory},node={nodes},billing={cpus},gres/gpu={gpus}");
-    drover_model::text::joined(all.split(',').filter(|part| !part.ends_with("=0")), ",")
 }
 
 #[cfg(test)]

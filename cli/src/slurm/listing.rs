@@ -4,13 +4,15 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use drover_model::text::excerpt;
+use drover_transport::now;
 
-use super::json;
+use super::json::Notation;
+use super::people;
 use crate::client::Client;
 use crate::failure::{Failure, Outcome};
 use crate::options::values::count;
 use crate::options::{Opt, Syntax, opt, set};
-use crate::output::{date_line, offer};
+use crate::output::{long_date, offer};
 use crate::table::{Field, Format, Layout, Order};
 
 /// The options of both commands, and those of one of them.
@@ -25,7 +27,7 @@ pub struct Listing<T> {
     /// Whether to show hidden partitions, where that was said.
     pub shows_hidden: Option<bool>,
     pub long: bool,
-    pub json: bool,
+    pub notation: Option<Notation>,
     pub no_header: bool,
     pub verbose: bool,
     clusters: Option<String>,
@@ -58,7 +60,8 @@ impl<T: Default + 'static> Listing<T> {
         opt("-i, --iterate=SECONDS", "list again and again", |o, v| {
             set(&mut o.interval, Some(Duration::from_secs(count(v)?.into())))
         }),
-        opt("--json[=SCHEMA]", "everything, as JSON", |o, v| set(&mut o.json, json::check_schema(v).map(|()| true)?)),
+        opt("--json[=SCHEMA]", "everything, as JSON", |o, v| Notation::Json.choose(&mut o.notation, v)),
+        opt("--yaml[=SCHEMA]", "everything, as YAML", |o, v| Notation::Yaml.choose(&mut o.notation, v)),
         opt("--local", "this cluster alone, as always", |_, _| Ok(())),
         opt("-l, --long", "more columns", |o, _| set(&mut o.long, true)),
         opt("-h, --noheader", "no titles", |o, _| set(&mut o.no_header, true)),
@@ -76,7 +79,7 @@ impl<T: Default + 'static> Listing<T> {
 
     /// As in Slurm, nothing is hidden from root.
     pub fn hides_partitions(&self) -> bool {
-        !self.shows_hidden.unwrap_or_else(|| nix::unistd::geteuid().is_root())
+        !self.shows_hidden.unwrap_or_else(people::is_root)
     }
 
     /// Prints the page, once or for as long as somebody reads. Programs match the `lead` of a failure.
@@ -104,9 +107,9 @@ impl<T: Default + 'static> Listing<T> {
     }
 
     fn heading(&self, cluster: Option<&str>) -> String {
-        let date = (self.long || self.verbose || self.interval.is_some()).then(date_line);
+        let date = (self.long || self.verbose || self.interval.is_some()).then(|| long_date(now()) + "\n");
         let lines = date.into_iter().chain(cluster.map(|name| format!("CLUSTER: {name}\n")));
-        if self.no_header || self.json { String::new() } else { lines.collect() }
+        if self.no_header || self.notation.is_some() { String::new() } else { lines.collect() }
     }
 }
 

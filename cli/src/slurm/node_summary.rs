@@ -1,7 +1,10 @@
-//! What sinfo and scontrol both show of a node.
+//! What sinfo and scontrol both show of nodes.
 
 use drover_model::api::{Cluster, NodeStatus};
-use drover_model::{Node, NodeState, ReservationFlag, Timestamp, hostlist};
+use drover_model::config::Partition;
+use drover_model::{Node, NodeState, Reservation, ReservationFlag, Timestamp};
+
+use super::summary;
 
 /// The release of Slurm that Drover answers as.
 pub const RELEASE: &str = "24.11.0";
@@ -71,20 +74,39 @@ impl Standing {
 
 /// `gpu:a100:4`, or nothing.
 pub fn gres(node: &Node) -> String {
-    gpus(node, node.resources.gpus).unwrap_or_default()
+    match node.resources.gpus {
+        0 => String::new(),
+        count => summary::gres(node.settings.gpu_type.as_ref(), count),
+    }
 }
 
 /// `gpu:1` or `gpu:a100:1(IDX:0)`, or nothing for a node without GPUs.
 pub fn gres_used(status: &NodeStatus) -> String {
-    let numbers: Vec<String> = status.gpus_in_use.iter().map(u32::to_string).collect();
-    match (gpus(&status.node, status.allocated.gpus), &status.node.settings.gpu_type) {
-        (Some(gpus), Some(_)) if numbers.is_empty() => format!("{gpus}(IDX:N/A)"),
-        (Some(gpus), Some(_)) => format!("{gpus}(IDX:{})", hostlist::ranges(&numbers)),
-        (gpus, _) => gpus.unwrap_or_default(),
+    match status.node.settings.gpu_type.as_ref() {
+        _ if status.node.resources.gpus == 0 => String::new(),
+        None => summary::gres(None, status.allocated.gpus),
+        kind => summary::numbered_gres(kind, &status.gpus_in_use),
     }
 }
 
-fn gpus(node: &Node, count: u32) -> Option<String> {
-    let kind = node.settings.gpu_type.as_ref().map(|kind| format!("{kind}:")).unwrap_or_default();
-    (node.resources.gpus > 0).then(|| format!("gpu:{kind}{count}"))
+/// `0.25`, from hundredths.
+pub fn load_text(load: u64) -> String {
+    format!("{}.{:02}", load / 100, load % 100)
+}
+
+pub fn nodes_of<'a>(partition: &Partition, cluster: &'a Cluster) -> Vec<&'a Node> {
+    cluster.nodes.iter().map(|status| &status.node).filter(|node| partition.contains(&node.name)).collect()
+}
+
+pub fn partitions_of<'a>(node: &Node, cluster: &'a Cluster) -> Vec<&'a str> {
+    let holding = cluster.partitions.iter().filter(|partition| partition.contains(&node.name));
+    holding.map(|partition| partition.name.as_str()).collect()
+}
+
+pub fn total_cpus<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> u64 {
+    nodes.into_iter().map(|node| u64::from(node.resources.cpus)).sum()
+}
+
+pub fn reserved_cpus(reservation: &Reservation, cluster: &Cluster) -> u64 {
+    total_cpus(reservation.nodes.iter().filter_map(|name| cluster.node(name)).map(|status| &status.node))
 }

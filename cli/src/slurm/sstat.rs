@@ -6,7 +6,7 @@ use drover_model::api::JobFilter;
 use drover_model::text::joined;
 use drover_model::{Job, JobId, Step, StepId, Usage};
 
-use super::accounting::ruled::{self, Field, Parsable, Style, field, text};
+use super::accounting::ruled::{self, Field, Style, Styled, field, text};
 use super::accounting::units::Units;
 use super::accounting::usage::{self, StepRow};
 use super::selector::Selector;
@@ -36,26 +36,34 @@ struct Options {
     verbose: bool,
 }
 
+impl Styled for Options {
+    fn style(&mut self) -> &mut Style {
+        &mut self.style
+    }
+}
+
 const SYNTAX: Syntax<Options> = Syntax {
     usage: "sstat [OPTION...] [-j] JOB[.STEP],...",
-    options: &[&[
-        opt("-a, --allsteps", "every running step of a job, not only its first", |o, _| set(&mut o.all_steps, true)),
-        opt("--fields=FIELDS", "the same as --format", |o, v| add(&mut o.formats, vec![v.into()])),
-        opt("-o, --format=FIELDS", "columns, as JobID,MaxRSS%12", |o, v| add(&mut o.formats, vec![v.into()])),
-        opt("-e, --helpformat", "list the fields", |o, _| set(&mut o.list_fields, true)),
-        opt("-j, --jobs=LIST", "the jobs or steps to measure", |o, v| {
-            add(&mut o.selectors, selectors(v).map_err(Bad::Other)?)
-        }),
-        opt("--noconvert", "amounts in bytes", |o, _| set(&mut o.units, Units::Original)),
-        opt("-n, --noheader", "no titles", |o, _| set(&mut o.style.no_header, true)),
-        opt("-p, --parsable", "a | after each field", |o, _| set(&mut o.style.parsable, Some(Parsable::AfterFields))),
-        opt("-P, --parsable2", "a | between fields", |o, _| set(&mut o.style.parsable, Some(Parsable::BetweenFields))),
-        opt("-i, --pidformat", "the process ids on each node", |o, _| {
-            o.by_node = true;
-            add(&mut o.formats, vec![PID_FORMAT.into()])
-        }),
-        opt("-v, --verbose", "say which steps are measured", |o, _| set(&mut o.verbose, true)),
-    ]],
+    options: &[
+        Options::STYLE_OPTIONS,
+        &[
+            opt("-a, --allsteps", "every running step of a job, not only its first", |o, _| {
+                set(&mut o.all_steps, true)
+            }),
+            opt("--fields=FIELDS", "the same as --format", |o, v| add(&mut o.formats, vec![v.into()])),
+            opt("-o, --format=FIELDS", "columns, as JobID,MaxRSS%12", |o, v| add(&mut o.formats, vec![v.into()])),
+            opt("-e, --helpformat", "list the fields", |o, _| set(&mut o.list_fields, true)),
+            opt("-j, --jobs=LIST", "the jobs or steps to measure", |o, v| {
+                add(&mut o.selectors, selectors(v).map_err(Bad::Other)?)
+            }),
+            opt("--noconvert", "amounts in bytes", |o, _| set(&mut o.units, Units::Original)),
+            opt("-i, --pidformat", "the process ids on each node", |o, _| {
+                o.by_node = true;
+                add(&mut o.formats, vec![PID_FORMAT.into()])
+            }),
+            opt("-v, --verbose", "say which steps are measured", |o, _| set(&mut o.verbose, true)),
+        ],
+    ],
     unimplemented: &[],
     variables: "",
     stops_at_operand: false,

@@ -1,22 +1,23 @@
 //! Figures about a job that squeue, sacct and scontrol all show.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
+use std::fmt::Display;
 
+use drover_model::config::Partition;
 use drover_model::text::joined;
-use drover_model::{Gpus, Job, JobState, Megabytes, Memory, Request, Resources, Timestamp};
+use drover_model::{
+    Exit, Gpus, Job, JobState, Megabytes, Memory, Request, Resources, Step, StepShare, Timestamp, hostlist,
+};
+
+/// That of a job which names none.
+pub const USUAL_QOS: &str = "normal";
 
 /// What the job has, or while it has nothing, the least that it asks for.
 pub fn resources(job: &Job) -> Resources {
-    if job.attempt.is_some() { allocated(job) } else { requested(job) }
+    if job.attempt.is_some() { allocated(job) } else { job.spec.request.least() }
 }
 
 pub fn allocated(job: &Job) -> Resources {
     job.shares().iter().map(|share| share.resources()).sum()
-}
-
-pub fn requested(job: &Job) -> Resources {
-    job.spec.request.least()
 }
 
 pub fn nodes(job: &Job) -> u32 {
@@ -46,7 +47,7 @@ pub fn memory_asked(job: &Job) -> Megabytes {
 }
 
 pub fn qos(job: &Job) -> &str {
-    job.spec.qos.as_deref().unwrap_or("normal")
+    job.spec.qos.as_deref().unwrap_or(USUAL_QOS)
 }
 
 pub fn licenses(job: &Job) -> String {
@@ -67,19 +68,59 @@ pub fn end(job: &Job) -> Option<Timestamp> {
 /// Where a pending job is expected to start.
 pub fn scheduled_nodes(job: &Job) -> String {
     let forecast = job.forecast.iter().filter(|_| job.state() == JobState::Pending);
-    drover_model::hostlist::compress(forecast.flat_map(|forecast| &forecast.nodes))
+    hostlist::compress(forecast.flat_map(|forecast| &forecast.nodes))
 }
 
-pub fn group_name(job: &Job) -> String {
-    thread_local! {
-        // A look-up may ask a directory server, and a listing has many jobs of each group.
-        static NAMES: RefCell<HashMap<u32, String>> = RefCell::default();
+/// The worst exit of its `srun` steps.
+pub fn derived_exit(job: &Job) -> Exit {
+    job.attempt.as_ref().map(|attempt| attempt.derived_exit).unwrap_or_default()
+}
+
+/// When the scheduler last had to decide about it.
+pub fn last_considered(job: &Job) -> Timestamp {
+    job.started().unwrap_or(job.submitted)
+}
+
+/// The dependencies that are not met yet.
+pub fn dependency(job: &Job) -> Option<String> {
+    job.dependency.as_ref()?.remaining()
+}
+
+/// Whether all of its partitions are hidden.
+pub fn is_hidden(job: &Job, partitions: &[Partition]) -> bool {
+    job.partition().split(',').all(|name| partitions.iter().any(|its| its.is_hidden && its.name == name))
+}
+
+/// A step may use all of the job's memory on its node, unless that goes by CPUs.
+pub fn step_memory(job: &Job, part: &StepShare) -> Megabytes {
+    let share = job.attempt.as_ref().and_then(|attempt| attempt.shares.get(attempt.share_index(&part.node)?));
+    let whole = share.map(|share| share.memory).unwrap_or_default();
+    match job.spec.request.memory {
+        Some(Memory::PerCpu(each)) => each.times(part.cpus).min(whole),
+        _ => whole,
     }
-    let look_up = |gid: &u32| {
-        let group = nix::unistd::Group::from_gid((*gid).into()).ok().flatten();
-        group.map_or_else(|| gid.to_string(), |group| group.name)
-    };
-    NAMES.with_borrow_mut(|names| names.entry(job.owner.gid).or_insert_with_key(look_up).clone())
+}
+
+/// How a step's ranks were dealt to its nodes. The batch script has no layout.
+pub fn layout(step: &Step) -> Option<&'static str> {
+    let over_nodes = step.distribution.split([':', ',', '=']).next()?;
+    ["Block", "Cyclic", "Plane", "Arbitrary"].into_iter().find(|name| name.eq_ignore_ascii_case(over_nodes))
+}
+
+/// `gpu:2` or `gpu:a100:2`.
+pub fn gres(kind: Option<&String>, count: impl Display) -> String {
+    format!("gpu:{}{count}", kind.map(|kind| format!("{kind}:")).unwrap_or_default())
+}
+
+/// `gpu:2(IDX:0-1)`.
+pub fn numbered_gres(kind: Option<&String>, gpus: &[u32]) -> String {
+    let numbers = if gpus.is_empty() { "N/A".into() } else { ranges(gpus.iter().copied()) };
+    format!("{}(IDX:{numbers})", gres(kind, gpus.len()))
+}
+
+/// `0-2,5`.
+pub fn ranges(numbers: impl Iterator<Item = u32>) -> String {
+    hostlist::ranges(&numbers.map(|number| number.to_string()).collect::<Vec<_>>())
 }
 
 /// What a request counts for each job, node, task or GPU, as `gres/gpu:2`. Each is empty where nothing is.

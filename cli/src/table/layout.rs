@@ -1,4 +1,4 @@
-//! Slurm's three ways of saying which columns to show.
+//! The two ways of saying which columns to show: `-o` and `-O`.
 
 use drover_model::SpellingError;
 use drover_model::text::whole_number;
@@ -32,8 +32,6 @@ pub struct Column<'a, R> {
 pub struct Layout<'a, R> {
     pub prefix: String,
     pub columns: Vec<Column<'a, R>>,
-    /// As sacct prints: dashes under the titles, and a `+` where a cell is cut.
-    pub is_ruled: bool,
     /// The letters or names that were asked for and that no field has. Slurm reports them and shows the rest.
     pub unknown: Vec<String>,
 }
@@ -51,14 +49,14 @@ fn size(text: &str) -> Result<(Align, Width, &str), SpellingError> {
     Ok((align, width, rest))
 }
 
-fn width(digits: &str) -> Result<usize, SpellingError> {
+pub fn width(digits: &str) -> Result<usize, SpellingError> {
     let width = whole_number(digits).filter(|width| *width <= MAX_WIDTH);
     width.ok_or_else(|| SpellingError::new(digits, format!("a width of up to {MAX_WIDTH}")))
 }
 
 impl<'a, R> Layout<'a, R> {
     fn new() -> Self {
-        Layout { prefix: String::new(), columns: Vec::new(), is_ruled: false, unknown: Vec::new() }
+        Layout { prefix: String::new(), columns: Vec::new(), unknown: Vec::new() }
     }
 
     /// Adds text that is the same in every line.
@@ -99,34 +97,6 @@ impl<'a, R> Layout<'a, R> {
             }
         }
         Ok(layout)
-    }
-
-    /// `JobID,JobName%-30`, as sacct takes it. A name may be cut short, and then means the first that it begins.
-    pub fn ruled(fields: &'a [Field<R>], format: &str) -> Result<Self, SpellingError> {
-        let columns = format.split([',', ' ']).filter(|item| !item.is_empty()).map(|item| {
-            let (name, size) = item.split_once('%').map_or((item, None), |(name, size)| (name, Some(size)));
-            let begins =
-                |field: &&Field<R>| !name.is_empty() && field.title.to_lowercase().starts_with(&name.to_lowercase());
-            let field = find(fields, name).or_else(|error| fields.iter().find(begins).ok_or(error))?;
-            let (is_left, width) = match size {
-                Some(size) => (size.starts_with('-'), width(size.trim_start_matches('-'))?),
-                None => (field.width < 0, field.width.unsigned_abs() as usize),
-            };
-            let width = if width == 0 { Width::AtLeast(1) } else { Width::Exactly(width) };
-            Ok(Column { field, width, align: if is_left { Align::Left } else { Align::Right }, suffix: " ".into() })
-        });
-        Ok(Layout { columns: columns.collect::<Result<_, _>>()?, is_ruled: true, ..Layout::new() })
-    }
-
-    /// The same columns for programs: whole, and with `delimiter` between them and perhaps after the last.
-    pub fn delimited(mut self, delimiter: &str, ends_line: bool) -> Self {
-        for column in &mut self.columns {
-            (column.width, column.suffix) = (Width::Natural, delimiter.into());
-        }
-        if let Some(last) = self.columns.last_mut().filter(|_| !ends_line) {
-            last.suffix.clear();
-        }
-        Layout { is_ruled: false, ..self }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Tables as Slurm prints them. A command lists its fields once, and every kind of format draws on them.
+//! Tables as squeue and sinfo print them. A command lists its fields once, and every kind of format draws on them.
 
 mod layout;
 mod order;
@@ -7,7 +7,7 @@ mod tests;
 
 use drover_model::text::{excerpt, printable};
 use drover_model::{NodeName, SpellingError, Timestamp, hostlist};
-pub use layout::{Align, Format, Layout, Width};
+pub use layout::{Align, Format, Layout, Width, width};
 pub use order::Order;
 
 /// A cell's text, and what it sorts by where that is not the text.
@@ -39,10 +39,10 @@ pub fn ranked(rank: impl Into<i128>, text: impl ToString) -> Cell {
     Cell { rank: rank.into(), first_node: None, text: text.to_string(), overflows: false }
 }
 
-/// A node list, which sorts by its first node: `node9` before `node[10-12]`.
+/// A node list, which sorts by its first node: `node9` before `node[10-12]`, and an empty one last.
 pub fn nodes<'a>(names: impl IntoIterator<Item = &'a NodeName>) -> Cell {
     let names: Vec<&NodeName> = names.into_iter().collect();
-    Cell { first_node: names.iter().copied().min().cloned(), ..text(hostlist::compress(names)) }
+    Cell { first_node: names.iter().copied().min().cloned(), ..ranked(names.is_empty(), hostlist::compress(names)) }
 }
 
 /// An instant in local time, or `otherwise`.
@@ -56,13 +56,11 @@ pub struct Field<R> {
     /// Its `%` letter and its long names, separated by spaces.
     pub names: &'static str,
     pub title: &'static str,
-    /// For commands in which each field has a width of its own. Negative aligns left.
-    pub width: i32,
     pub cell: fn(&R) -> Cell,
 }
 
 pub const fn field<R>(names: &'static str, title: &'static str, cell: fn(&R) -> Cell) -> Field<R> {
-    Field { names, title, width: 0, cell }
+    Field { names, title, cell }
 }
 
 /// Letters match exactly, and long names in any case.
@@ -95,30 +93,21 @@ impl<R> Layout<'_, R> {
 
         let mut table = String::new();
         if with_header {
-            self.write_line(&mut table, &widths, |field, _| field.title_cell());
-        }
-        if with_header && self.is_ruled {
-            self.write_line(&mut table, &widths, |_, width| text("-".repeat(width.unwrap_or(0))));
+            self.write_line(&mut table, &widths, Field::title_cell);
         }
         for row in rows {
-            self.write_line(&mut table, &widths, |field, _| (field.cell)(row));
+            self.write_line(&mut table, &widths, |field| (field.cell)(row));
         }
         table
     }
 
-    fn write_line(
-        &self,
-        table: &mut String,
-        widths: &[Option<usize>],
-        cell: impl Fn(&Field<R>, Option<usize>) -> Cell,
-    ) {
+    fn write_line(&self, table: &mut String, widths: &[Option<usize>], cell: impl Fn(&Field<R>) -> Cell) {
         *table += &self.prefix;
         for (column, width) in self.columns.iter().zip(widths) {
-            let cell = cell(column.field, *width);
+            let cell = cell(column.field);
             let text = printable(&cell.text);
             *table += &match (*width, column.align) {
                 (None, _) => text.into_owned(),
-                (Some(width), _) if self.is_ruled && text.chars().count() > width => format!("{text:.0$}+", width - 1),
                 (Some(width), Align::Left) => format!("{text:<width$.width$}"),
                 (Some(width), Align::Right) if cell.overflows => format!("{text:>width$}"),
                 (Some(width), Align::Right) => format!("{text:>width$.width$}"),

@@ -5,24 +5,20 @@ use super::*;
 
 type Row = (u32, String);
 
-const FIELDS: &[Field<Row>] = &[
-    Field { width: -4, ..field("i Id", "ID", |row| number(row.0)) },
-    Field { width: 5, ..field("j Name", "NAME", |row| text(&row.1)) },
-];
+const FIELDS: &[Field<Row>] = &[field("i Id", "ID", |row| number(row.0)), field("j Name", "NAME", |row| text(&row.1))];
 
 fn rows() -> Vec<Row> {
     vec![(10, "abcdéf".into()), (9, "x".into())]
 }
 
 #[test]
-fn three_kinds_of_format() {
+fn both_kinds_of_format() {
     let shown = |layout: Result<Layout<Row>, _>| layout.unwrap().render(&rows(), true);
     assert_eq!(
         shown(Layout::from_letters(FIELDS, "[%.3i|%5j|%#j]")),
         "[ ID|NAME |NAME  ]\n[ 10|abcdé|abcdéf]\n[  9|x    |x     ]\n"
     );
     assert_eq!(shown(Layout::from_names(FIELDS, "id:.3/,NAME:")), " ID/NAME\n 10/abcdéf\n  9/x\n");
-    assert_eq!(shown(Layout::ruled(FIELDS, "id,na")), "ID    NAME \n---- ----- \n10   abcd+ \n9        x \n");
 }
 
 #[test]
@@ -43,7 +39,7 @@ fn later_keys_break_ties() {
 #[test]
 fn node_lists_sort_by_their_first_node() {
     let cell = |list| nodes(&hostlist::expand(list).unwrap());
-    assert!(cell("n9") < cell("n[10-12]"));
+    assert!(cell("n9") < cell("n[10-12]") && cell("n[10-12]") < nodes([]));
 }
 
 #[test]
@@ -61,7 +57,7 @@ proptest! {
         name in "[a\n\r\x1b\u{9b}é]{0,9}",
         format in "(%[.#]?[0-9]{0,6}[ijé]?|Name|[:,%-]|[0-9])*",
     ) {
-        let readers = [Layout::from_letters, Layout::from_names, Layout::ruled];
+        let readers = [Layout::from_letters, Layout::from_names];
         for layout in readers.into_iter().flat_map(|read| read(FIELDS, &format)) {
             let table = layout.render(&[(1, name.clone())], false);
             prop_assert_eq!(table.matches(char::is_control).collect::<Vec<_>>(), ["\n"]);

@@ -1,4 +1,4 @@
-//! What `sacct`, `sstat` and `sacctmgr` share: their kind of table, and the fields about what steps have used.
+//! Accounting's kind of table, what it counts, and the fields about what steps have used.
 
 pub mod ruled;
 pub mod trackable;

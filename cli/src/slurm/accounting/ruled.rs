@@ -1,11 +1,12 @@
 //! Tables with a rule under their titles, or with a delimiter for programs.
 
 use drover_model::SpellingError;
-use drover_model::text::{excerpt, printable, whole_number};
+use drover_model::text::{excerpt, printable};
 
 use crate::failure::Failure;
-
-const MAX_WIDTH: usize = 10_000;
+use crate::options::{Opt, opt, set};
+use crate::slurm::keywords::begins;
+use crate::table;
 
 /// What a cell holds. The kinds differ in what becomes of them in a column that is too narrow.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,11 +67,6 @@ impl From<BadFormat> for Failure {
     }
 }
 
-/// Whether `typed` is `word` or its beginning, in any case.
-pub fn abbreviates(typed: &str, word: &str) -> bool {
-    !typed.is_empty() && word.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed))
-}
-
 /// In the order in which abbreviations are tried.
 pub fn sorted<R>(fields: impl IntoIterator<Item = Field<R>>) -> Vec<Field<R>> {
     let mut fields = Vec::from_iter(fields);
@@ -88,7 +84,7 @@ pub fn catalogue<R>(fields: &[Field<R>]) -> String {
 pub fn columns<'a, R>(fields: &'a [Field<R>], format: &str) -> Result<Vec<Column<'a, R>>, BadFormat> {
     columns_by(format, |name| match name.eq_ignore_ascii_case("all") {
         true => Some(fields),
-        false => fields.iter().find(|field| abbreviates(name, field.title)).map(std::slice::from_ref),
+        false => fields.iter().find(|field| begins(name, field.title)).map(std::slice::from_ref),
     })
 }
 
@@ -111,32 +107,54 @@ pub fn columns_by<'a, R>(
     if columns.is_empty() { Err(BadFormat::UnknownField(excerpt(format))) } else { Ok(columns) }
 }
 
+/// Whether it aligns left, and the width.
 fn read_size(size: &str) -> Result<(bool, usize), SpellingError> {
     let digits = size.strip_prefix('-');
-    let width = whole_number(digits.unwrap_or(size)).filter(|width| *width <= MAX_WIDTH);
-    let width = width.ok_or_else(|| SpellingError::new(size, format!("a width of up to {MAX_WIDTH}")))?;
-    Ok((digits.is_some(), width))
+    Ok((digits.is_some(), table::width(digits.unwrap_or(size))?))
 }
 
 /// What `-n`, `-p`, `-P` and `--delimiter` choose.
 #[derive(Clone, Debug, Default)]
 pub struct Style {
-    pub no_header: bool,
-    pub parsable: Option<Parsable>,
+    no_header: bool,
+    parsable: Option<Parsable>,
     pub delimiter: Option<String>,
 }
 
 /// Where the delimiter stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Parsable {
+enum Parsable {
     AfterFields,
     BetweenFields,
 }
 
+/// The options of a command that prints such tables.
+pub trait Styled: Sized + 'static {
+    const STYLE_OPTIONS: &'static [Opt<Self>] = &[
+        opt("-n, --noheader", "no titles", |o, _| set(&mut o.style().no_header, true)),
+        opt("-p, --parsable", "a | after each field", |o, _| set(&mut o.style().parsable, Some(Parsable::AfterFields))),
+        opt("-P, --parsable2", "a | between fields", |o, _| {
+            set(&mut o.style().parsable, Some(Parsable::BetweenFields))
+        }),
+    ];
+
+    fn style(&mut self) -> &mut Style;
+}
+
 impl Style {
     pub fn render<R>(&self, columns: &[Column<R>], rows: &[R]) -> String {
+        self.render_with(columns, rows, |field, row| (field.value)(row))
+    }
+
+    /// For rows that know their own values.
+    pub fn render_with<F, R>(
+        &self,
+        columns: &[Column<F>],
+        rows: &[R],
+        value: impl Fn(&Field<F>, &R) -> Value,
+    ) -> String {
         let titles = columns.iter().map(|column| Value::Label(column.field.title.into())).collect();
-        let values = |row| columns.iter().map(|column| (column.field.value)(row)).collect();
+        let values = |row| columns.iter().map(|column| value(column.field, row)).collect();
         let lines = (!self.no_header).then_some(titles).into_iter().chain(rows.iter().map(values));
         match self.parsable {
             Some(parsable) => lines.map(|line| self.delimited(line, parsable)).collect(),

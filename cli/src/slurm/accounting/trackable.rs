@@ -1,9 +1,12 @@
 //! Slurm's trackable resources (TRES): what is counted, with the names and numbers that its database gives them.
 
+use std::fmt;
+
 use drover_model::text::joined;
-use drover_model::{Megabytes, Resources};
+use drover_model::{Job, Megabytes, Node, Resources, Step, StepShare};
 
 use super::units::Units;
+use crate::slurm::summary;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Trackable {
@@ -35,16 +38,50 @@ impl Amounts {
         Amounts(all.into_iter().filter(|(_, count)| *count > 0).collect())
     }
 
-    /// A job is billed for its CPUs. A step is not billed.
+    pub fn requested(job: &Job) -> Amounts {
+        Amounts::of(job.spec.request.least(), job.spec.request.min_nodes().into()).billed()
+    }
+
+    pub fn allocated(job: &Job) -> Amounts {
+        Amounts::of(summary::allocated(job), job.shares().len() as u64).billed()
+    }
+
+    pub fn of_step(job: &Job, step: &Step) -> Amounts {
+        let held = |part: &StepShare| Resources {
+            cpus: part.cpus,
+            memory: summary::step_memory(job, part),
+            gpus: part.gpus.len() as u32,
+        };
+        Amounts::of(step.shares.iter().map(held).sum(), step.shares.len() as u64)
+    }
+
+    pub fn of_nodes<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Amounts {
+        let each: Vec<Resources> = nodes.into_iter().map(|node| node.resources).collect();
+        Amounts::of(each.iter().copied().sum(), each.len() as u64).billed()
+    }
+
+    /// What is billed is the CPUs.
     pub fn billed(mut self) -> Amounts {
         self.0.extend(self.0.iter().find(|(what, _)| *what == CPU).map(|(_, cpus)| (BILLING, *cpus)));
         self.0.sort_by_key(|(what, _)| what.id);
         self
     }
 
+    /// As accounting gives them, in the order of the names.
     pub fn text(&self, units: Units) -> String {
-        let shown = |what, count: u64| if what == MEMORY { units.memory(Megabytes(count)) } else { count.to_string() };
-        list(self.0.iter().map(|&(what, count)| (what, shown(what, count))))
+        list(self.spelt(units))
+    }
+
+    fn spelt(&self, units: Units) -> impl Iterator<Item = (Trackable, String)> {
+        let spell = move |what, count| if what == MEMORY { units.memory(Megabytes(count)) } else { count.to_string() };
+        self.0.iter().map(move |&(what, count)| (what, spell(what, count)))
+    }
+}
+
+/// As the queue gives them: `cpu=4,mem=2G,node=2,billing=4,gres/gpu=1`.
+impl fmt::Display for Amounts {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&joined(self.spelt(Units::Fitting).map(item), ","))
     }
 }
 
@@ -52,9 +89,12 @@ impl Amounts {
 pub fn list(values: impl IntoIterator<Item = (Trackable, String)>) -> String {
     let mut values = Vec::from_iter(values);
     values.sort_by_key(|(what, _)| what.kind);
-    let item = |(Trackable { kind, name, .. }, value)| match name {
+    joined(values.into_iter().map(item), ",")
+}
+
+fn item((Trackable { kind, name, .. }, value): (Trackable, String)) -> String {
+    match name {
         "" => format!("{kind}={value}"),
         _ => format!("{kind}/{name}={value}"),
-    };
-    joined(values.into_iter().map(item), ",")
+    }
 }

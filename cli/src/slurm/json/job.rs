@@ -5,7 +5,8 @@ use drover_model::{Cause, Job, JobState, Memory, Share, hostlist};
 use serde_json::{Value, json};
 
 use super::{all_of, exit, infinite, instant, merged, minutes, number, or_empty, set, unset};
-use crate::output::trackable;
+use crate::slurm::accounting::trackable::Amounts;
+use crate::slurm::people::group_name;
 use crate::slurm::summary::{self, TresPer};
 
 pub fn job(job: &Job, cluster: &str) -> Value {
@@ -36,7 +37,7 @@ fn identity(job: &Job, cluster: &str) -> Value {
         "user_id": job.owner.uid,
         "user_name": job.owner.name,
         "group_id": job.owner.gid,
-        "group_name": summary::group_name(job),
+        "group_name": group_name(job.owner.gid),
         "account": or_empty(spec.account.as_ref()),
         "qos": summary::qos(job),
         "wckey": or_empty(spec.wckey.as_ref()),
@@ -81,11 +82,11 @@ fn standing(job: &Job) -> Value {
         "hold": job.hold.is_some(),
         "priority": set(job.priority()),
         "nice": spec.nice,
-        "dependency": or_empty(job.dependency.as_ref().and_then(|dependency| dependency.remaining())),
+        "dependency": or_empty(summary::dependency(job)),
         "requeue": job.is_requeueable(),
         "restart_cnt": job.restarts,
         "exit_code": exit(job.exit()),
-        "derived_exit_code": exit(attempt.map(|attempt| attempt.derived_exit).unwrap_or_default()),
+        "derived_exit_code": exit(summary::derived_exit(job)),
         "failed_node": or_empty(fault.map(|fault| &fault.node)),
     })
 }
@@ -101,7 +102,7 @@ fn times(job: &Job) -> Value {
         "deadline": instant(job.spec.deadline),
         "suspend_time": instant(suspended),
         "pre_sus_time": set(suspended.map_or(0, |since| job.elapsed_seconds(since))),
-        "last_sched_evaluation": instant(job.started().or(Some(job.submitted))),
+        "last_sched_evaluation": instant(Some(summary::last_considered(job))),
         "time_limit": minutes(job.time_limit()),
         "time_minimum": job.spec.time_min.map_or_else(|| set(0), minutes),
     })
@@ -129,17 +130,13 @@ fn request(job: &Job) -> Value {
         "tres_per_task": per.task,
         "cpus_per_tres": per.cpus_per_gpu,
         "memory_per_tres": per.memory_per_gpu,
-        "tres_req_str": trackable(summary::requested(job), request.min_nodes() as usize),
+        "tres_req_str": Amounts::requested(job).to_string(),
     })
 }
 
 fn allocation(job: &Job) -> Value {
     let (shares, allocated) = (job.shares(), summary::allocated(job));
-    let kind = or_empty(job.spec.request.gpu_type.as_ref().map(|kind| format!("{kind}:")));
-    let gpus = |share: &Share| {
-        let numbers: Vec<String> = share.gpus.iter().map(u32::to_string).collect();
-        format!("gpu:{kind}{}(IDX:{})", numbers.len(), hostlist::ranges(&numbers))
-    };
+    let gpus = |share: &Share| summary::numbered_gres(job.spec.request.gpu_type.as_ref(), &share.gpus);
     json!({
         "cpus": set(summary::resources(job).cpus),
         "node_count": set(summary::nodes(job)),
@@ -148,7 +145,7 @@ fn allocation(job: &Job) -> Value {
         "scheduled_nodes": summary::scheduled_nodes(job),
         "batch_host": or_empty(shares.first().map(|share| &share.node)),
         "billable_tres": if shares.is_empty() { unset() } else { set(f64::from(allocated.cpus)) },
-        "tres_alloc_str": trackable(allocated, shares.len()),
+        "tres_alloc_str": Amounts::allocated(job).to_string(),
         "gres_detail": Value::from_iter(shares.iter().filter(|share| !share.gpus.is_empty()).map(gpus)),
         "job_resources": if shares.is_empty() { json!({}) } else { resources(job) },
     })

@@ -1,44 +1,29 @@
-//! `--json`, in the schema of Slurm 24.11. What Drover does not have is given as Slurm gives it when it is unset.
+//! `--json` and `--yaml`, in the schema of Slurm 24.11. What Drover does not have reads as in Slurm when it is unset.
 
 mod job;
+mod notation;
 mod site;
 mod step;
 
-use std::fmt::Write;
-
-use drover_model::{Exit, SpellingError, TimeLimit, Timestamp};
+use drover_model::{Exit, TimeLimit, Timestamp};
 pub use job::{job, job_state};
 use nix::sys::signal::Signal;
-use nix::unistd::{Group, User, getegid, geteuid};
+use nix::unistd::{getegid, geteuid};
+pub use notation::Notation;
 use serde_json::{Value, json};
 pub use site::{node, partition, reservation};
 pub use step::step;
 
 use super::node_summary::RELEASE;
+use super::people::{group_name, user_name};
 
 const SCHEMA: &str = "v0.0.42";
 
-/// For the value of `--json`, which may name the schema.
-pub fn check_schema(name: &str) -> Result<(), SpellingError> {
-    match name.strip_prefix("data_parser/").unwrap_or(name) {
-        "" | "latest" | SCHEMA => Ok(()),
-        _ => Err(SpellingError::new(name, format!("{SCHEMA}, the only schema that Drover has"))),
+impl Notation {
+    /// The keys of `body`, and those that every answer has.
+    pub fn document(self, cluster: &str, command: &str, body: Value) -> String {
+        self.write(&merged([body, json!({"meta": meta(cluster, command), "errors": [], "warnings": []})]))
     }
-}
-
-/// The keys of `body`, and those that every answer has.
-pub fn document(cluster: &str, command: &str, body: Value) -> String {
-    let document = merged([body, json!({"meta": meta(cluster, command), "errors": [], "warnings": []})]);
-    let is_compact = std::env::var("SLURM_JSON").is_ok_and(|style| style.eq_ignore_ascii_case("compact"));
-    let text = if is_compact { format!("{document}\n") } else { format!("{document:#}\n") };
-    // JSON allows the higher control characters in strings, but they can steer a terminal.
-    text.chars().fold(String::with_capacity(text.len()), |mut safe, character| {
-        match character {
-            '\u{7f}'..='\u{9f}' => drop(write!(safe, "\\u{:04x}", u32::from(character))),
-            _ => safe.push(character),
-        }
-        safe
-    })
 }
 
 fn meta(cluster: &str, command: &str) -> Value {
@@ -47,11 +32,7 @@ fn meta(cluster: &str, command: &str) -> Value {
     let arguments = words.skip_while(|word| word.rsplit('/').next() != Some(command)).skip(1);
     json!({
         "plugin": {"type": "", "name": "", "data_parser": format!("data_parser/{SCHEMA}"), "accounting_storage": ""},
-        "client": {
-            "source": "",
-            "user": or_empty(User::from_uid(geteuid()).ok().flatten().map(|user| user.name)),
-            "group": or_empty(Group::from_gid(getegid()).ok().flatten().map(|group| group.name)),
-        },
+        "client": {"source": "", "user": user_name(geteuid().as_raw()), "group": group_name(getegid().as_raw())},
         "command": Value::from_iter([command.to_owned()].into_iter().chain(arguments)),
         "slurm": {
             "version": {"major": release[0], "minor": release[1], "micro": release[2]},

@@ -2,12 +2,12 @@
 
 use drover_model::api::{Cluster, NodeStatus};
 use drover_model::config::Partition;
-use drover_model::{Memory, Reservation, Resources, hostlist};
+use drover_model::{Memory, Reservation, hostlist};
 use drover_transport::now;
 use serde_json::{Value, json};
 
 use super::{all_of, infinite, instant, merged, minutes, or_empty, set, unset};
-use crate::output::trackable;
+use crate::slurm::accounting::trackable::Amounts;
 use crate::slurm::node_summary::{self, RELEASE, Standing};
 
 /// Marks an amount of memory as being for each CPU, in a key that serves for both kinds.
@@ -15,7 +15,6 @@ const PER_CPU: u64 = 1 << 63;
 
 pub fn node(status: &NodeStatus, cluster: &Cluster) -> Value {
     let (node, hold, now) = (&status.node, status.node.holds.first(), now());
-    let partitions = cluster.partitions.iter().filter(|partition| partition.contains(&node.name));
     let known = json!({
         "name": node.name,
         "hostname": node.name,
@@ -25,7 +24,7 @@ pub fn node(status: &NodeStatus, cluster: &Cluster) -> Value {
         "reason": or_empty(node.reason()),
         "reason_changed_at": instant(hold.map(|hold| hold.since)),
         "reason_set_by_user": or_empty(hold.map(|hold| hold.owner_name())),
-        "partitions": Value::from_iter(partitions.map(|partition| partition.name.as_str())),
+        "partitions": node_summary::partitions_of(node, cluster),
         "reservation": or_empty(cluster.reservations_of(&node.name, now).next().map(|reservation| &reservation.name)),
         "features": node.features(),
         "active_features": node.features(),
@@ -46,8 +45,8 @@ fn capacity(status: &NodeStatus) -> Value {
         "alloc_idle_cpus": all.cpus.saturating_sub(used.cpus),
         "gres": node_summary::gres(&status.node),
         "gres_used": node_summary::gres_used(status),
-        "tres": trackable(all, 0),
-        "tres_used": trackable(used, 0),
+        "tres": Amounts::of(all, 0).billed().to_string(),
+        "tres_used": Amounts::of(used, 0).to_string(),
         "tres_weighted": f64::from(used.cpus),
     });
     merged([counts, all_of("cpus effective_cpus sockets", all.cpus), all_of("boards cores threads", 1)])
@@ -83,9 +82,7 @@ fn absent_from_node() -> Value {
 }
 
 pub fn partition(partition: &Partition, cluster: &Cluster) -> Value {
-    let nodes: Vec<_> =
-        cluster.nodes.iter().map(|status| &status.node).filter(|n| partition.contains(&n.name)).collect();
-    let total: Resources = nodes.iter().map(|node| node.resources).sum();
+    let nodes = node_summary::nodes_of(partition, cluster);
     let shares = u8::from(!partition.is_exclusive);
     let maximums = json!({
         "cpus_per_node": infinite(),
@@ -105,8 +102,8 @@ pub fn partition(partition: &Partition, cluster: &Cluster) -> Value {
             "configured": hostlist::compress(nodes.iter().map(|node| &node.name)),
             "total": nodes.len(),
         },
-        "cpus": {"task_binding": 0, "total": total.cpus},
-        "tres": {"billing_weights": "", "configured": trackable(total, nodes.len())},
+        "cpus": {"task_binding": 0, "total": node_summary::total_cpus(nodes.iter().copied())},
+        "tres": {"billing_weights": "", "configured": Amounts::of_nodes(nodes.iter().copied()).to_string()},
         "defaults": merged([defaults, memory(partition.default_memory)]),
         "maximums": merged([maximums, memory(None)]),
         "minimums": {"nodes": partition.min_nodes},
@@ -134,8 +131,7 @@ fn memory(memory: Option<Memory>) -> Value {
 }
 
 pub fn reservation(reservation: &Reservation, cluster: &Cluster) -> Value {
-    let nodes = reservation.nodes.iter().filter_map(|name| cluster.node(name));
-    let cpus = nodes.map(|status| status.node.resources).sum::<Resources>().cpus;
+    let cpus = node_summary::reserved_cpus(reservation, cluster);
     let known = json!({
         "name": reservation.name,
         "start_time": instant(Some(reservation.start)),

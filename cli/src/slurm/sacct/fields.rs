@@ -7,9 +7,10 @@ use drover_model::{Cause, Job, Timestamp};
 use super::row::{Flag, Row, reason};
 use crate::output::local_time;
 use crate::slurm::accounting::ruled::{self, BLANK, Field, Value, field, figure, optional, text};
+use crate::slurm::accounting::trackable::Amounts;
 use crate::slurm::accounting::units::cpu_clock;
 use crate::slurm::accounting::usage;
-use crate::slurm::summary;
+use crate::slurm::{people, summary};
 
 impl Row<'_> {
     /// For fields that are blank in a step's row.
@@ -31,8 +32,7 @@ impl Row<'_> {
 
     fn uid(&self) -> u32 {
         let owner = &self.job.owner;
-        let local = || nix::unistd::User::from_name(&owner.name).ok().flatten();
-        self.view.manner.uses_local_uid.then(local).flatten().map_or(owner.uid, |user| user.uid.as_raw())
+        self.view.manner.uses_local_uid.then(|| people::uid_of(&owner.name)).flatten().unwrap_or(owner.uid)
     }
 }
 
@@ -69,7 +69,7 @@ pub fn all<'a>() -> Vec<Field<Row<'a>>> {
         field("CPUTime", 10, |r| figure(long_clock(r.cpu_seconds()))),
         field("CPUTimeRAW", 10, |r| figure(r.cpu_seconds())),
         field("DBIndex", -21, |r| figure(r.job.id)),
-        field("DerivedExitCode", 15, |r| r.of_job(|_| text(r.derived_exit()))),
+        field("DerivedExitCode", 15, |r| r.of_job(|job| text(summary::derived_exit(job)))),
         field("Elapsed", 10, |r| figure(long_clock(r.elapsed()))),
         field("ElapsedRaw", 10, |r| figure(r.elapsed())),
         field("Eligible", 19, |r| date(r.times.eligible)),
@@ -79,7 +79,7 @@ pub fn all<'a>() -> Vec<Field<Row<'a>>> {
         field("FailedNode", 8, |r| r.of_job(|_| optional(r.failed_node()))),
         field("Flags", 19, |r| r.of_job(|job| text(joined(Flag::of(job).iter().map(|flag| flag.name()), ",")))),
         field("GID", 6, |r| r.of_job(|job| figure(job.owner.gid))),
-        field("Group", 9, |r| r.of_job(|job| text(summary::group_name(job)))),
+        field("Group", 9, |r| r.of_job(|job| text(people::group_name(job.owner.gid)))),
         field("JobID", -12, |r| r.id(r.job.label())),
         field("JobIDRaw", -12, |r| r.id(r.job.id)),
         field("JobName", 10, |r| text(r.step.map_or(&r.job.spec.name, |step| &step.name))),
@@ -99,9 +99,9 @@ pub fn all<'a>() -> Vec<Field<Row<'a>>> {
         field("QOSREQ", 10, |r| r.of_job(|job| optional(job.spec.qos.as_ref()))),
         field("Reason", 22, |r| r.of_job(|job| text(reason(job)))),
         field("ReqCPUS", 8, |r| figure(r.step.map_or(r.job.spec.request.min_cpus(), |step| step.cpus()))),
-        field("ReqMem", 10, |r| r.of_job(|job| text(r.view.manner.units.memory(summary::requested(job).memory)))),
+        field("ReqMem", 10, |r| r.of_job(|job| text(r.view.manner.units.memory(job.spec.request.least().memory)))),
         field("ReqNodes", 8, |r| text(r.step.map_or(r.job.spec.request.min_nodes().into(), |_| r.allocated_nodes()))),
-        field("ReqTRES", 10, |r| r.of_job(|_| text(r.requested().text(r.view.manner.units)))),
+        field("ReqTRES", 10, |r| r.of_job(|job| text(Amounts::requested(job).text(r.view.manner.units)))),
         field("Reservation", 20, |r| r.of_job(|job| optional(job.spec.reservation.as_ref()))),
         field("ReservationId", 8, |_| BLANK),
         // The names that the three Planned fields had before Slurm 23.02.

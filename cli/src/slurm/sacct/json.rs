@@ -2,18 +2,16 @@
 
 use drover_model::api::JobRecord;
 use drover_model::{Cause, Job, Memory, Step, Timestamp};
-use nix::unistd::User;
 use serde_json::{Value, json};
 
 use super::row::{Flag, Row, View, reason};
 use crate::slurm::accounting::trackable::{Amounts, Trackable};
 use crate::slurm::accounting::usage::{INWARD, Measure, OUTWARD, StepRow, Summary};
-use crate::slurm::json::{self, exit, instant, merged, minutes, number, or_empty, set, unset};
-use crate::slurm::summary;
+use crate::slurm::json::{exit, instant, merged, minutes, number, or_empty, set, unset};
+use crate::slurm::{people, summary};
 
-pub fn document(records: &[JobRecord], view: &View) -> String {
-    let jobs = Value::from_iter(records.iter().map(|record| job(record, view)));
-    json::document(&view.cluster, "sacct", json!({"jobs": jobs}))
+pub fn body(records: &[JobRecord], view: &View) -> Value {
+    json!({"jobs": Value::from_iter(records.iter().map(|record| job(record, view)))})
 }
 
 fn job(record: &JobRecord, view: &View) -> Value {
@@ -36,7 +34,7 @@ fn identity(row: &Row) -> Value {
             "system": or_empty(job.cause().and_then(Cause::detail)),
         },
         "extra": or_empty(job.spec.extra.as_ref()),
-        "group": summary::group_name(job),
+        "group": people::group_name(job.owner.gid),
         "het": {"job_id": 0, "job_offset": unset()},
         "job_id": job.id,
         "mcs": {"label": ""},
@@ -101,7 +99,7 @@ fn outcome(row: &Row) -> Value {
     });
     json!({
         "allocation_nodes": row.allocated_nodes(),
-        "derived_exit_code": exit(row.derived_exit()),
+        "derived_exit_code": exit(summary::derived_exit(job)),
         "exit_code": exit(row.exit()),
         "failed_node": or_empty(row.failed_node()),
         "flags": Value::from_iter(Flag::of(job).iter().map(|it| flag(*it))),
@@ -110,7 +108,7 @@ fn outcome(row: &Row) -> Value {
         "restart_cnt": job.restarts,
         "state": {"current": [row.state().name()], "reason": reason(job)},
         "time": merged([instants, durations(row)]),
-        "tres": {"allocated": amounts(row.allocated()), "requested": amounts(row.requested())},
+        "tres": {"allocated": amounts(row.allocated()), "requested": amounts(Amounts::requested(job))},
         "used_gres": "",
     })
 }
@@ -185,6 +183,5 @@ fn flag(flag: Flag) -> &'static str {
 }
 
 fn canceller(cause: Option<&Cause>) -> String {
-    let Some(Cause::Cancelled(uid)) = cause else { return String::new() };
-    User::from_uid((*uid).into()).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
+    if let Some(Cause::Cancelled(uid)) = cause { people::user_name(*uid) } else { String::new() }
 }

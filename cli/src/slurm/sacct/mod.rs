@@ -20,25 +20,25 @@ use window::Window;
 use super::accounting::ruled;
 use crate::client::Client;
 use crate::failure::{Failure, Outcome};
-use crate::output::{complain, print};
+use crate::output::{complain, print, print_foreign};
 
 pub async fn run(arguments: &[OsString]) -> Outcome {
     let options = Options::read(arguments)?;
-    let report: Vec<u8> = match options.report {
-        Report::Fields => ruled::catalogue(&fields::all()).into(),
-        Report::States => format!("{}\n", joined(selection::state_names(), "\n")).into(),
-        Report::Reasons => format!("{}\n", row::REASONS.join("\n")).into(),
-        Report::Table => table(&options).await?.into(),
-        Report::Json => {
+    match (options.report, options.notation) {
+        (Report::Fields, _) => print(ruled::catalogue(&fields::all())),
+        (Report::States, _) => print(joined(selection::state_names(), "\n") + "\n"),
+        (Report::Reasons, _) => print(row::REASONS.join("\n") + "\n"),
+        (Report::Records, None) => print(table(&options).await?),
+        (Report::Records, Some(notation)) => {
             let (view, records) = look_up(&Client::new()?, &options, true).await?;
-            json::document(&records, &view).into()
+            print(notation.document(&view.cluster, "sacct", json::body(&records, &view)))
         }
-        Report::Stored(part) => {
+        (Report::Stored(part), _) => {
             let client = Client::new()?;
-            part.of_each(&client, &look_up(&client, &options, false).await?.1).await?
+            print_foreign(&part.of_each(&client, &look_up(&client, &options, false).await?.1).await?)
         }
-    };
-    print(report).map(|()| 0)
+    }
+    .map(|()| 0)
 }
 
 async fn table(options: &Options) -> Result<String, Failure> {

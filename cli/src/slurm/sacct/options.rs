@@ -3,10 +3,9 @@
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 
-use drover_model::text::{excerpt, joined, whole_number};
+use drover_model::text::{excerpt, joined};
 use drover_model::{JobState, SpellingError, Timestamp};
 use jiff::tz::TimeZone;
-use nix::unistd::{Group, User};
 
 use super::row::{Flag, Manner, REASONS};
 use super::selection::Selection;
@@ -14,8 +13,10 @@ use super::stored::Part;
 use crate::failure::Failure;
 use crate::options::values::{some_nodes, some_words, yes_or_no};
 use crate::options::{Bad, Opt, Syntax, add, opt, set};
-use crate::slurm::accounting::ruled::{Parsable, Style};
+use crate::slurm::accounting::ruled::{Style, Styled};
 use crate::slurm::accounting::units::Units;
+use crate::slurm::json::Notation;
+use crate::slurm::people;
 use crate::slurm::selector::Selector;
 
 const DEFAULT_FORMAT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
@@ -34,6 +35,7 @@ pub struct Options {
     /// Empty allows any.
     pub clusters: Vec<String>,
     pub report: Report,
+    pub notation: Option<Notation>,
     pub style: Style,
     pub manner: Manner,
     pub verbose: bool,
@@ -45,8 +47,7 @@ pub struct Options {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Report {
     #[default]
-    Table,
-    Json,
+    Records,
     Stored(Part),
     Fields,
     States,
@@ -123,18 +124,13 @@ const SHOWING: &[Opt<Options>] = &[
     opt("-e, --helpformat", "list the fields", |o, _| set(&mut o.report, Report::Fields)),
     opt("--helpreason", "list the reasons", |o, _| set(&mut o.report, Report::Reasons)),
     opt("--helpstate", "list the states", |o, _| set(&mut o.report, Report::States)),
-    opt("--json[=v0.0.42]", "print JSON", |o, v| {
-        crate::slurm::json::check_schema(v)?;
-        set(&mut o.report, Report::Json)
-    }),
+    opt("--json[=SCHEMA]", "everything, as JSON", |o, v| Notation::Json.choose(&mut o.notation, v)),
+    opt("--yaml[=SCHEMA]", "everything, as YAML", |o, v| Notation::Yaml.choose(&mut o.notation, v)),
     opt("-l, --long", "the columns about what steps have used", |o, _| set(&mut o.long, true)),
     opt("--noconvert", "amounts in the units that they were counted in", |o, _| {
         let is_chosen = matches!(o.manner.units, Units::Fixed(_));
         if is_chosen { Ok(()) } else { set(&mut o.manner.units, Units::Original) }
     }),
-    opt("-n, --noheader", "no titles", |o, _| set(&mut o.style.no_header, true)),
-    opt("-p, --parsable", "a | after each field", |o, _| set(&mut o.style.parsable, Some(Parsable::AfterFields))),
-    opt("-P, --parsable2", "a | between fields", |o, _| set(&mut o.style.parsable, Some(Parsable::BetweenFields))),
     opt("-T, --truncate", "cut starts and ends to the time window", |o, _| set(&mut o.manner.truncates, true)),
     opt("--units=K|M|G|T|P", "amounts in this unit", |o, v| {
         set(&mut o.manner.units, v.parse().map_err(|error| fatal(format!("Invalid unit type: {error}")))?)
@@ -147,12 +143,18 @@ const SHOWING: &[Opt<Options>] = &[
 
 const SYNTAX: Syntax<Options> = Syntax {
     usage: "sacct [OPTION...]",
-    options: &[SELECTING, SHOWING],
-    unimplemented: &["associations/x completion/c file/f yaml"],
+    options: &[SELECTING, SHOWING, Options::STYLE_OPTIONS],
+    unimplemented: &["associations/x completion/c file/f"],
     variables: "",
     stops_at_operand: false,
     misuse_status: 1,
 };
+
+impl Styled for Options {
+    fn style(&mut self) -> &mut Style {
+        &mut self.style
+    }
+}
 
 impl Options {
     pub fn read(arguments: &[OsString]) -> Result<Options, Failure> {
@@ -210,9 +212,9 @@ fn clusters(options: &mut Options, list: &str) -> Result<(), Bad> {
 }
 
 fn users(options: &mut Options, list: &str) -> Result<(), Bad> {
-    let user = |name: &str| match whole_number::<u32>(name).is_some() || matches!(User::from_name(name), Ok(Some(_))) {
-        true => Ok(name.to_owned()),
-        false => Err(error(format!("Invalid user id: {}", excerpt(name)))),
+    let user = |name: &str| match people::uid_of(name) {
+        Some(_) => Ok(name.to_owned()),
+        None => Err(error(format!("Invalid user id: {}", excerpt(name)))),
     };
     match list {
         "-1" => set(&mut options.selection.all_users, true),
@@ -221,8 +223,7 @@ fn users(options: &mut Options, list: &str) -> Result<(), Bad> {
 }
 
 fn group(name: &str) -> Result<u32, Bad> {
-    let gid = whole_number(name).or_else(|| Some(Group::from_name(name).ok()??.gid.as_raw()));
-    gid.ok_or_else(|| error(format!("Invalid group id: {}", excerpt(name))))
+    people::gid_of(name).ok_or_else(|| error(format!("Invalid group id: {}", excerpt(name))))
 }
 
 fn time(text: &str) -> Result<Timestamp, Bad> {

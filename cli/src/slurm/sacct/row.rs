@@ -1,7 +1,7 @@
 //! A job or one of its steps, as accounting sees it.
 
 use drover_model::api::JobRecord;
-use drover_model::{Cause, Exit, Job, JobState, Memory, NodeName, Resources, Step, StepShare, Timestamp, Usage};
+use drover_model::{Cause, Exit, Job, JobState, NodeName, Step, Timestamp, Usage};
 
 use super::window::Window;
 use crate::slurm::accounting::trackable::Amounts;
@@ -153,10 +153,6 @@ impl<'a> Row<'a> {
         self.step.map_or_else(|| self.job.exit(), |step| step.exit)
     }
 
-    pub fn derived_exit(&self) -> Exit {
-        self.job.attempt.as_ref().map(|attempt| attempt.derived_exit).unwrap_or_default()
-    }
-
     /// The node whose fault ended the job.
     pub fn failed_node(&self) -> Option<&'a NodeName> {
         let Some(Cause::NodeFailure(detail)) = self.job.cause() else { return None };
@@ -207,26 +203,8 @@ impl<'a> Row<'a> {
         }
     }
 
-    pub fn requested(&self) -> Amounts {
-        Amounts::of(summary::requested(self.job), self.job.spec.request.min_nodes().into()).billed()
-    }
-
     pub fn allocated(&self) -> Amounts {
-        match self.step {
-            None => Amounts::of(summary::allocated(self.job), self.allocated_nodes()).billed(),
-            Some(step) => Amounts::of(step.shares.iter().map(|part| self.held(part)).sum(), self.allocated_nodes()),
-        }
-    }
-
-    /// A step may use all of the job's memory on its node, unless that goes by CPUs.
-    fn held(&self, part: &StepShare) -> Resources {
-        let share = self.job.attempt.as_ref().and_then(|attempt| attempt.shares.get(attempt.share_index(&part.node)?));
-        let whole = share.map(|share| share.memory).unwrap_or_default();
-        let memory = match self.job.spec.request.memory {
-            Some(Memory::PerCpu(each)) => each.times(part.cpus).min(whole),
-            _ => whole,
-        };
-        Resources { cpus: part.cpus, memory, gpus: part.gpus.len() as u32 }
+        self.step.map_or_else(|| Amounts::allocated(self.job), |step| Amounts::of_step(self.job, step))
     }
 
     /// Of the step, or of all the job's steps that are listed. Steps count once they have ended.
@@ -235,15 +213,8 @@ impl<'a> Row<'a> {
         steps.iter().filter(|step| step.ending.is_some()).fold(Usage::default(), |all, step| all.with(step.usage))
     }
 
-    /// How the step's ranks were dealt to its nodes.
     pub fn layout(&self) -> Option<&'static str> {
-        Some(match self.step?.distribution.split([':', ',', '=']).next() {
-            Some("block") => "Block",
-            Some("cyclic") => "Cyclic",
-            Some("plane") => "Plane",
-            Some("arbitrary") => "Arbitrary",
-            _ => "Unknown",
-        })
+        self.step.map(|step| summary::layout(step).unwrap_or("Unknown"))
     }
 
     /// The patterns for the script's input, output and errors. Errors that go with the output have none.

@@ -9,7 +9,7 @@ use super::row::{Flag, Row, View, reason};
 use super::window::Window;
 use crate::options::values::own_uid;
 use crate::slurm::selector::Selector;
-use crate::slurm::summary;
+use crate::slurm::{people, summary};
 
 /// An empty list allows everything.
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl Selection {
     pub fn query(&self, window: Window) -> HistoryQuery {
         let users = match self.users.is_empty() {
             _ if self.all_users => Vec::new(),
-            true if self.selectors.is_empty() && !nix::unistd::geteuid().is_root() => vec![own_uid()],
+            true if self.selectors.is_empty() && !people::is_root() => vec![own_uid()],
             _ => self.users.clone(),
         };
         let filter = JobFilter {

@@ -1,10 +1,7 @@
 //! `--batch-script` and `--env-vars`: what batch jobs were submitted with.
 
-use std::io::IsTerminal;
-
 use drover_model::Payload;
 use drover_model::api::JobRecord;
-use drover_model::text::{joined, printable};
 
 use crate::client::Client;
 use crate::failure::Failure;
@@ -32,7 +29,7 @@ impl Part {
             }
             report.push(b'\n');
         }
-        Ok(if std::io::stdout().is_terminal() { harmless(&report).into() } else { report })
+        Ok(report)
     }
 
     fn of(self, payload: Payload) -> Vec<u8> {
@@ -41,10 +38,4 @@ impl Part {
             Part::Environment => payload.environment.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect(),
         }
     }
-}
-
-/// A file gets the very bytes, but another user's script must not steer an administrator's terminal.
-fn harmless(report: &[u8]) -> String {
-    let line = |line: &str| joined(line.split('\t').map(printable), "\t");
-    joined(String::from_utf8_lossy(report).split('\n').map(line), "\n")
 }

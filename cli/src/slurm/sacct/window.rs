@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use super::row::Times;
 use super::selection::Selection;
 use crate::failure::Failure;
+use crate::output::long_date;
 
 /// Whole seconds, since users see no finer times. Both ends belong to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +47,7 @@ impl Window {
 
     pub fn describe(self, states: &[JobState]) -> String {
         let states = if states.is_empty() { "Eligible".into() } else { joined(states.iter().map(|s| s.name()), ",") };
-        let [start, end] = [self.start, self.end].map(|at| at.strftime("%a %b %d %H:%M:%S %Y", &TimeZone::system()));
+        let [start, end] = [self.start, self.end].map(long_date);
         format!("Jobs {states} in the time window from {start} to {end}")
     }
 

@@ -1,27 +1,30 @@
-//! The columns of `sacctmgr`. Any entity may be asked for any of them.
-
-use drover_model::api::Cluster;
-use drover_model::hostlist;
+//! The columns of `sacctmgr`. Any entity may be asked for any of them, and its rows hold the values.
 
 use crate::failure::Failure;
-use crate::slurm::accounting::ruled::{self, BLANK, BadFormat, Column, Field, Value, abbreviates, field, figure, text};
-use crate::slurm::accounting::trackable::{Amounts, Trackable};
-use crate::slurm::accounting::units::Units;
+use crate::slurm::accounting::ruled::{self, BLANK, BadFormat, Column, Field, field};
+use crate::slurm::keywords::begins;
 
-/// The titles of what no row has, by their width.
-const EMPTY: &[(i32, &str)] = &[
+/// By their width.
+const TITLES: &[(i32, &str)] = &[
+    (5, "RPC"),
+    (6, "ID"),
     (7, "GrpJobs,GrpMem,MaxJobs"),
-    (8, "GrpCPUs,GrpNodes,MaxCPUs,MaxNodes"),
-    (9, "Admin,Class,Def QOS,Def WCKey,GrpSubmit,MaxCPUsPU,MaxJobsPA,MaxJobsPU,MaxSubmit,Share"),
-    (10, "Account,Def Acct,Federation,GraceTime,MaxNodesPU,ParentID,ParentName,Partition,Preempt,Priority,User"),
-    (10, "UsageThres,WCKey"),
+    (8, "GrpCPUs,GrpNodes,MaxCPUs,MaxNodes,Type"),
+    (9, "Admin,Class,Def QOS,Def WCKey,GrpSubmit,MaxCPUsPU,MaxJobsPA,MaxJobsPU,MaxSubmit,NodeCount,Share"),
+    (10, "Account,Cluster,Def Acct,Federation,GraceTime,MaxNodesPU,Name,ParentID,ParentName,Partition,Preempt"),
+    (10, "Priority,UsageThres,User,WCKey"),
     (11, "GrpCPUMins,GrpWall,LimitFactor,MaxCPUMins,MaxSubmitPA,MaxSubmitPU,MaxWall,PreemptMode,UsageFactor"),
+    (12, "ControlPort"),
     (13, "GrpJobsAccrue,GrpTRES,GrpTRESMins,GrpTRESRunMins,MaxJobsAccrue,MaxTRES,MaxTRESMins,MaxTRESPA,MaxTRESPU"),
     (13, "MinTRES"),
     (14, "MaxTRESPerNode"),
+    (15, "ControlHost"),
     (19, "PreemptExemptTime"),
-    (20, "Comment,Coord Accounts,Descr,Features,Flags,Lineage,Org,QOS"),
+    (20, "Comment,Coord Accounts,Descr,Features,Flags,Lineage,NodeNames,Org,QOS,TRES"),
 ];
+
+/// An abbreviation means one of these before any other.
+const COMMON: [&str; 4] = ["Cluster", "Name", "Partition", "User"];
 
 /// The names by which fields are asked for, where they say more than the title.
 const LONG_NAMES: &[(&str, &str)] = &[
@@ -65,56 +68,20 @@ const LONG_NAMES: &[(&str, &str)] = &[
     ("WCKeys", "WCKey"),
 ];
 
-pub enum Row {
-    Cluster(Box<Cluster>),
-    Trackable(Trackable),
-    Qos(&'static str),
+pub fn all() -> Vec<Field<()>> {
+    let fields =
+        TITLES.iter().flat_map(|(width, titles)| titles.split(',').map(|title| field(title, *width, |_| BLANK)));
+    let mut fields = ruled::sorted(fields);
+    fields.sort_by_key(|field| !COMMON.contains(&field.title));
+    fields
 }
 
-impl Row {
-    fn of_cluster(&self, value: fn(&Cluster) -> Value) -> Value {
-        if let Row::Cluster(cluster) = self { value(cluster) } else { BLANK }
-    }
-
-    fn of_trackable(&self, value: fn(&Trackable) -> Value) -> Value {
-        if let Row::Trackable(trackable) = self { value(trackable) } else { BLANK }
-    }
-}
-
-fn resources(cluster: &Cluster) -> Value {
-    let total = cluster.nodes.iter().map(|status| status.node.resources).sum();
-    text(Amounts::of(total, cluster.nodes.len() as u64).billed().text(Units::Fitting))
-}
-
-fn node_names(cluster: &Cluster) -> Value {
-    text(hostlist::compress(cluster.nodes.iter().map(|status| &status.node.name)))
-}
-
-pub fn all() -> Vec<Field<Row>> {
-    let known: [Field<Row>; 10] = [
-        field("Cluster", 10, |r| r.of_cluster(|cluster| text(&cluster.name))),
-        field("ControlHost", 15, |r| r.of_cluster(|cluster| text(cluster.listen.ip()))),
-        field("ControlPort", 12, |r| r.of_cluster(|cluster| figure(cluster.listen.port()))),
-        field("ID", 6, |r| r.of_trackable(|what| figure(what.id))),
-        field("Name", 10, |r| if let Row::Qos(name) = r { text(name) } else { r.of_trackable(|it| text(it.name)) }),
-        field("NodeCount", 9, |r| r.of_cluster(|cluster| figure(cluster.nodes.len()))),
-        field("NodeNames", 20, |r| r.of_cluster(node_names)),
-        // The version of Slurm's protocol, of which the controller speaks none.
-        field("RPC", 5, |r| r.of_cluster(|_| figure(0))),
-        field("TRES", 20, |r| r.of_cluster(resources)),
-        field("Type", 8, |r| r.of_trackable(|what| text(what.kind))),
-    ];
-    let empty = EMPTY.iter().flat_map(|(width, titles)| titles.split(',').map(|title| field(title, *width, |_| BLANK)));
-    known.into_iter().chain(ruled::sorted(empty)).collect()
-}
-
-pub fn columns<'a>(fields: &'a [Field<Row>], format: &str) -> Result<Vec<Column<'a, Row>>, Failure> {
+pub fn columns<'a>(fields: &'a [Field<()>], format: &str) -> Result<Vec<Column<'a, ()>>, Failure> {
     let find = |name: &str| {
-        let by_long_name = || {
-            let (_, title) = LONG_NAMES.iter().find(|(long, _)| abbreviates(name, long))?;
-            fields.iter().find(|field| field.title == *title)
-        };
-        fields.iter().find(|field| abbreviates(name, field.title)).or_else(by_long_name).map(std::slice::from_ref)
+        let titled = |(_, title): &(&str, &str)| fields.iter().find(|field| field.title == *title);
+        let by_title = fields.iter().find(|field| begins(name, field.title));
+        let by_long_name = || LONG_NAMES.iter().find(|(long, _)| begins(name, long)).and_then(titled);
+        by_title.or_else(by_long_name).map(std::slice::from_ref)
     };
     ruled::columns_by(format, find).map_err(|bad| match bad {
         BadFormat::UnknownField(name) => Failure::new(format!("Unknown field '{name}'")),

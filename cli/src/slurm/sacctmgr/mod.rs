@@ -1,17 +1,18 @@
 //! `sacctmgr`: the listings that a cluster without accounts can give.
 //!
-//! A job's account and QOS are labels that nothing checks, so the lists of accounts, associations and users have their
-//! titles and no rows, and the only QOS is the one that jobs have unless they name another.
+//! A job's account and QOS are labels that nothing checks, so only root's account and the usual QOS are listed.
 
-mod entity;
 mod fields;
+mod query;
+mod rows;
 
 use std::ffi::OsString;
 
 use drover_model::text::excerpt;
-use entity::{Entity, Query};
+use query::{Entity, Query};
 
-use super::accounting::ruled::{Parsable, Style, abbreviates};
+use super::accounting::ruled::{Style, Styled, optional};
+use super::keywords::{among, begins};
 use crate::client::Client;
 use crate::failure::{Failure, Outcome};
 use crate::options::{Syntax, VERSION, opt, set};
@@ -25,17 +26,23 @@ struct Options {
     with_associations: bool,
 }
 
+impl Styled for Options {
+    fn style(&mut self) -> &mut Style {
+        &mut self.style
+    }
+}
+
 const SYNTAX: Syntax<Options> = Syntax {
     usage: "sacctmgr [OPTION...] list cluster|tres|account|association|user|qos [KEY=VALUE...] [format=FIELDS]",
-    options: &[&[
-        opt("-s, --associations", "also the columns of associations", |o, _| set(&mut o.with_associations, true)),
-        opt("-i, --immediate", "ask no questions, as always", |_, _| Ok(())),
-        opt("-n, --noheader", "no titles", |o, _| set(&mut o.style.no_header, true)),
-        opt("-p, --parsable", "a | after each field", |o, _| set(&mut o.style.parsable, Some(Parsable::AfterFields))),
-        opt("-P, --parsable2", "a | between fields", |o, _| set(&mut o.style.parsable, Some(Parsable::BetweenFields))),
-        opt("-Q, --quiet", "no messages but errors, as always", |_, _| Ok(())),
-        opt("-r, --readonly", "change nothing, as always", |_, _| Ok(())),
-    ]],
+    options: &[
+        Options::STYLE_OPTIONS,
+        &[
+            opt("-s, --associations", "also the columns of associations", |o, _| set(&mut o.with_associations, true)),
+            opt("-i, --immediate", "ask no questions, as always", |_, _| Ok(())),
+            opt("-Q, --quiet", "no messages but errors, as always", |_, _| Ok(())),
+            opt("-r, --readonly", "change nothing, as always", |_, _| Ok(())),
+        ],
+    ],
     unimplemented: &["json oneliner/o verbose/v yaml"],
     variables: "",
     stops_at_operand: false,
@@ -49,8 +56,8 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
     let Some((command, words)) = words.split_first() else {
         return Err(Failure::new("the interactive mode is not implemented in Drover; try 'sacctmgr list cluster'"));
     };
-    let is = |name| abbreviates(command, name);
-    match OTHER_COMMANDS.split(' ').find(|name| is(name)) {
+    let is = |name| begins(command, name);
+    match among(command, OTHER_COMMANDS) {
         _ if is("list") || is("show") => print(list(words, &options).await?).map(|()| 0),
         _ if is("version") => print(VERSION).map(|()| 0),
         Some(name) => Err(Failure::new(format!("'{name}' is not implemented in Drover, which keeps no accounts"))),
@@ -64,5 +71,6 @@ async fn list(words: &[String], options: &Options) -> Result<String, Failure> {
     query.with_associations |= options.with_associations;
     let fields = fields::all();
     let columns = fields::columns(&fields, &query.format())?;
-    Ok(options.style.render(&columns, &query.rows(Client::new()?.cluster().await?)))
+    let rows = query.rows(&Client::new()?.cluster().await?);
+    Ok(options.style.render_with(&columns, &rows, |field, row| optional(row.get(field.title))))
 }

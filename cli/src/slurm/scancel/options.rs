@@ -3,14 +3,14 @@
 use std::ffi::OsString;
 
 use drover_model::api::JobFilter;
-use drover_model::text::{excerpt, joined, whole_number};
-use drover_model::{Job, JobState, NodeName, SpellingError, hostlist};
+use drover_model::text::{excerpt, joined};
+use drover_model::{Job, JobState, NodeName, hostlist};
 
 use crate::failure::Failure;
-use crate::options::values::{list, own_uid, signal, some_nodes, some_words, yes_or_no};
+use crate::options::values::{list, own_uid, signal, some_nodes, some_words};
 use crate::options::{Bad, Syntax, hint, opt, set};
 use crate::slurm::selector::Selector;
-use crate::slurm::summary;
+use crate::slurm::{people, summary};
 
 #[derive(Default)]
 pub struct Options {
@@ -40,13 +40,13 @@ const SYNTAX: Syntax<Options> = Syntax {
         opt("-A, --account=LIST", "only jobs of these accounts", |o, v| {
             set(&mut o.filter.common.accounts, some_words(v)?)
         }),
-        opt("-b, --batch", "signal only the batch shell", |o, v| set(&mut o.batch, is_on(v)?)),
+        opt("-b, --batch", "signal only the batch shell", |o, _| set(&mut o.batch, true)),
         opt("--cluster=LIST", "the same as --clusters", |o, v| set(&mut o.clusters, Some(v.into()))),
         opt("-M, --clusters=LIST", "this cluster's name, or all", |o, v| set(&mut o.clusters, Some(v.into()))),
         opt("--ctld", "go through the controller, as always", |_, _| Ok(())),
-        opt("-f, --full", "signal the batch script and all steps", |o, v| set(&mut o.full, is_on(v)?)),
+        opt("-f, --full", "signal the batch script and all steps", |o, _| set(&mut o.full, true)),
         hint("-H, --hurry"),
-        opt("-i, --interactive", "ask before each job or step", |o, v| set(&mut o.interactive, is_on(v)?)),
+        opt("-i, --interactive", "ask before each job or step", |o, _| set(&mut o.interactive, true)),
         opt("--jobname=NAME", "the same as --name", |o, v| set(&mut o.filter.common.names, vec![v.into()])),
         opt("--me", "only your own jobs", |o, _| set(&mut o.filter.common.users, vec![own_uid()])),
         opt("-n, --name=NAME", "only jobs with this name", |o, v| set(&mut o.filter.common.names, vec![v.into()])),
@@ -68,8 +68,8 @@ const SYNTAX: Syntax<Options> = Syntax {
             set(&mut o.filter.common.states, list(v).map_err(|_| refusal("Invalid job state specified", v, valid))?)
         }),
         opt("-u, --user=LIST", "only jobs of these users", |o, v| set(&mut o.filter.common.users, users(v)?)),
-        opt("-v, --verbose", "say what is done, and which jobs were gone already", |o, v| {
-            o.verbosity += i32::from(is_on(v)?);
+        opt("-v, --verbose", "say what is done, and which jobs were gone already", |o, _| {
+            o.verbosity += 1;
             Ok(())
         }),
         opt("--wckey=KEY", "only jobs with this key", |o, v| set(&mut o.filter.wckey, Some(v.into()))),
@@ -136,20 +136,9 @@ fn refusal(what: &str, value: &str, advice: &str) -> Bad {
     Bad::Other(Failure::new(format!("{what}: {}{advice}", excerpt(value))))
 }
 
-/// An option has no value, and a variable says `true` or `false`, or `T` or `F`.
-fn is_on(value: &str) -> Result<bool, SpellingError> {
-    match value {
-        "" | "T" | "t" => Ok(true),
-        "F" | "f" => Ok(false),
-        _ => yes_or_no(value),
-    }
-}
-
 fn users(list: &str) -> Result<Vec<String>, Bad> {
     let users = some_words(list)?;
-    let is_known =
-        |name| whole_number::<u32>(name).is_some() || matches!(nix::unistd::User::from_name(name), Ok(Some(_)));
-    match users.iter().find(|name| !is_known(name)) {
+    match users.iter().find(|name| people::uid_of(name).is_none()) {
         Some(unknown) => Err(refusal("Invalid user name", unknown, "")),
         None => Ok(users),
     }

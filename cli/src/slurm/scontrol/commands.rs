@@ -4,11 +4,11 @@ use drover_model::api::Verb;
 use drover_model::text::{excerpt, nearest};
 
 use super::jobs::Action;
-use super::keywords::{Keyword, among, meaning};
 use super::{Console, Done, ERROR, USAGE, Voice, during, jobs, not_implemented, show, status, update};
 use crate::failure::Failure;
 use crate::options::VERSION;
 use crate::output::{complain, print};
+use crate::slurm::keywords::{Keyword, among, meaning};
 
 #[derive(Clone, Copy)]
 enum Command {

@@ -4,9 +4,9 @@ use drover_model::api::JobFilter;
 use drover_model::text::{excerpt, items};
 use drover_model::{Job, JobRef, Refusal, hostlist};
 
-use super::keywords::abbreviates;
 use super::{Console, during};
 use crate::failure::Failure;
+use crate::slurm::keywords::abbreviates;
 
 #[derive(Debug, PartialEq)]
 pub enum Wanted {

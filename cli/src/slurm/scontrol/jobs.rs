@@ -6,7 +6,7 @@ use drover_model::{Job, JobState, Refusal};
 
 use super::{Console, Done, during, job_list, not_implemented};
 use crate::failure::Failure;
-use crate::output::print;
+use crate::output::print_foreign;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Action {
@@ -118,7 +118,7 @@ pub async fn write_script(console: &Console, id: &str, file: Option<&str>) -> Do
     let script = fetch.await.map_err(|failure| failure.within("job script retrieval failed"))?;
     let file = file.map_or_else(|| format!("slurm-{id}.sh"), String::from);
     if file == "-" {
-        return print(script);
+        return print_foreign(&script);
     }
     std::fs::write(&file, script).map_err(during(format!("failed to open file `{}`", excerpt(&file))))?;
     console.remark(format_args!("batch script for job {id} written to {file}"))

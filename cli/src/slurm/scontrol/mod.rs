@@ -6,7 +6,6 @@ mod commands;
 mod hosts;
 mod job_list;
 mod jobs;
-mod keywords;
 mod show;
 mod status;
 mod update;
@@ -18,7 +17,7 @@ use std::io::IsTerminal;
 use drover_model::text::printable;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::json;
+use super::json::Notation;
 use crate::client::Client;
 use crate::failure::{Failure, Outcome};
 use crate::options::{Syntax, opt, set};
@@ -54,7 +53,7 @@ struct Options {
     all: bool,
     details: bool,
     oneliner: bool,
-    json: bool,
+    notation: Option<Notation>,
     voice: Voice,
     clusters: Option<String>,
 }
@@ -79,8 +78,10 @@ const SYNTAX: Syntax<Options> = Syntax {
         opt("-F, --future", "also nodes that are yet to come (there are none)", |_, _| Ok(())),
         opt("--hide", "no hidden partitions, nor their jobs", |options, _| set(&mut options.all, false)),
         opt("--json[=SCHEMA]", "JSON, for show and ping", |options, schema| {
-            json::check_schema(schema)?;
-            set(&mut options.json, true)
+            Notation::Json.choose(&mut options.notation, schema)
+        }),
+        opt("--yaml[=SCHEMA]", "YAML, for show and ping", |options, schema| {
+            Notation::Yaml.choose(&mut options.notation, schema)
         }),
         opt("--local", "this cluster alone", |_, _| Ok(())),
         opt("-o, --oneliner", "each record on one line", |options, _| set(&mut options.oneliner, true)),
@@ -88,9 +89,9 @@ const SYNTAX: Syntax<Options> = Syntax {
         opt("--sibling", "jobs on all clusters (there is only this one)", |_, _| Ok(())),
         opt("-v, --verbose", "also count the records", |options, _| set(&mut options.voice, Voice::Verbose)),
     ]],
-    unimplemented: &["autocomplete uid/u yaml"],
+    unimplemented: &["autocomplete uid/u"],
     variables: "SCONTROL_ALL=all SCONTROL_FEDERATION=federation SCONTROL_FUTURE=future \
-        SCONTROL_LOCAL=local SCONTROL_SIBLING=sibling SCONTROL_YAML=yaml SLURM_CLUSTERS=clusters",
+        SCONTROL_LOCAL=local SCONTROL_SIBLING=sibling SLURM_CLUSTERS=clusters",
     stops_at_operand: false,
     misuse_status: 1,
 };
@@ -107,8 +108,10 @@ struct Console {
 }
 
 pub async fn run(arguments: &[OsString]) -> Outcome {
-    // This variable's value names no schema.
-    let mut options = Options { json: std::env::var_os("SCONTROL_JSON").is_some(), ..Options::default() };
+    // The values of these variables name no schema.
+    let variables = [("SCONTROL_JSON", Notation::Json), ("SCONTROL_YAML", Notation::Yaml)];
+    let notation = variables.into_iter().find_map(|(name, notation)| std::env::var_os(name).map(|_| notation));
+    let mut options = Options { notation, ..Options::default() };
     let operands = SYNTAX.read(arguments, &mut options)?;
     let words: Option<Vec<&str>> = operands.iter().map(|word| word.to_str()).collect();
     let words = words.ok_or(Failure::new("an argument is not valid UTF-8"))?;

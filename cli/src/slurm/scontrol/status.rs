@@ -22,9 +22,7 @@ pub async fn ping(console: &mut Console) -> Done {
         Err(_) => Err(format!("Unable to contact slurm controller: no answer in {} s", PING_PATIENCE.as_secs())),
     };
     let site = answer.inspect_err(|why| console.object(why)).ok();
-    if !console.options.json {
-        return print(controller_line(site.as_ref()));
-    }
+    let Some(notation) = console.options.notation else { return print(controller_line(site.as_ref())) };
     let ping = json!({
         "hostname": site.as_ref().map(|site| site.listen.to_string()).unwrap_or_default(),
         "pinged": if site.is_some() { "UP" } else { "DOWN" },
@@ -33,7 +31,7 @@ pub async fn ping(console: &mut Console) -> Done {
         "mode": "primary",
         "primary": true,
     });
-    show::print_json(&site.map(|site| site.name).unwrap_or_default(), "pings", vec![ping])
+    show::print_document(notation, &site.map(|site| site.name).unwrap_or_default(), "pings", [ping].into_iter())
 }
 
 /// Only the controller knows its address, so without an answer there is none to show.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Report;
 use super::calls::Tally;
-use crate::slurm::json::{self, all_of, instant, merged, set};
+use crate::slurm::json::{all_of, instant, merged, set};
 
 const ABSENT: &str = "server_thread_count agent_queue_size agent_count agent_thread_count dbd_agent_queue_size \
     gettimeofday_latency bf_backfilled_het_jobs bf_table_size bf_table_size_sum bf_table_size_mean";
@@ -12,9 +12,8 @@ const SCHEDULE_EXITS: &str = "end_job_queue default_queue_depth max_job_start ma
 const BACKFILL_EXITS: &str = "end_job_queue bf_max_job_start bf_max_job_test bf_max_time bf_node_space_size \
     state_changed";
 
-pub fn document(report: &Report, cluster: &str) -> String {
-    let statistics = merged([jobs(report), passes(report), calls(report), all_of(ABSENT, 0)]);
-    json::document(cluster, "sdiag", json!({"statistics": statistics}))
+pub fn body(report: &Report) -> Value {
+    json!({"statistics": merged([jobs(report), passes(report), calls(report), all_of(ABSENT, 0)])})
 }
 
 fn jobs(Report { now, counts, .. }: &Report) -> Value {

@@ -13,6 +13,7 @@ use calls::{Order, Tally};
 use drover_model::Timestamp;
 use drover_model::api::Statistics;
 
+use super::json::Notation;
 use crate::client::Client;
 use crate::failure::Outcome;
 use crate::options::{Syntax, opt, set};
@@ -21,7 +22,7 @@ use crate::output::print;
 #[derive(Default)]
 struct Options {
     reset: bool,
-    json: bool,
+    notation: Option<Notation>,
     order: Order,
     cluster: Option<String>,
 }
@@ -32,16 +33,14 @@ const SYNTAX: Syntax<Options> = Syntax {
         opt("-a, --all", "show the counters, which is the default", |o, _| set(&mut o.reset, false)),
         opt("-M, --cluster=NAME", "this cluster's name", |o, v| set(&mut o.cluster, Some(v.into()))),
         opt("--clusters=NAME", "the same as --cluster", |o, v| set(&mut o.cluster, Some(v.into()))),
-        opt("--json[=v0.0.42]", "print JSON", |o, v| {
-            super::json::check_schema(v)?;
-            set(&mut o.json, true)
-        }),
+        opt("--json[=SCHEMA]", "everything, as JSON", |o, v| Notation::Json.choose(&mut o.notation, v)),
+        opt("--yaml[=SCHEMA]", "everything, as YAML", |o, v| Notation::Yaml.choose(&mut o.notation, v)),
         opt("-r, --reset", "set the counters to zero", |o, _| set(&mut o.reset, true)),
         opt("-i, --sort-by-id", "calls by their number or uid", |o, _| set(&mut o.order, Order::Id)),
         opt("-t, --sort-by-time", "calls by their total time", |o, _| set(&mut o.order, Order::TotalTime)),
         opt("-T, --sort-by-time2", "calls by their mean time", |o, _| set(&mut o.order, Order::MeanTime)),
     ]],
-    unimplemented: &["yaml"],
+    unimplemented: &[],
     variables: "SLURM_CLUSTERS=cluster",
     stops_at_operand: false,
     misuse_status: 1,
@@ -79,6 +78,9 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
     let by_kind = options.order.sort(counts.calls_by_kind.iter().map(Tally::of_kind));
     let by_user = options.order.sort(counts.calls_by_user.iter().map(Tally::of_user));
     let report = Report { now: drover_transport::now(), counts, by_kind, by_user };
-    let shown = if options.json { json::document(&report, &client.site().await?.name) } else { text::page(&report) };
+    let shown = match options.notation {
+        Some(notation) => notation.document(&client.site().await?.name, "sdiag", json::body(&report)),
+        None => text::page(&report),
+    };
     print(shown).map(|()| 0)
 }

@@ -2,10 +2,10 @@
 
 use drover_model::Timestamp;
 use drover_model::text::printable;
-use jiff::tz::TimeZone;
 
 use super::Report;
 use super::calls::Tally;
+use crate::output::long_date;
 
 pub fn page(report: &Report) -> String {
     let [by_kind, by_user] = [tallies(&report.by_kind, 40, 5), tallies(&report.by_user, 16, 8)];
@@ -26,7 +26,7 @@ fn section(heading: &str, lines: Vec<String>) -> String {
 }
 
 fn when(instant: Timestamp) -> String {
-    format!("{} ({})", instant.strftime("%a %b %d %H:%M:%S %Y", &TimeZone::system()), instant.0 / 1000)
+    format!("{} ({})", long_date(instant), instant.0 / 1000)
 }
 
 fn totals(Report { now, counts, .. }: &Report) -> String {

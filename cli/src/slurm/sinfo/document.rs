@@ -10,12 +10,11 @@ use super::rows::{self, Row};
 use crate::slurm::{json, node_summary};
 use crate::table::Field;
 
-pub fn document(cluster: &Cluster, options: &Options, now: Timestamp) -> String {
+pub fn body(cluster: &Cluster, options: &Options, now: Timestamp) -> Value {
     let is_per_node = |field: &&Field<Row>| ["HOSTNAMES", "NODE_ADDR", "PORT"].contains(&field.title);
     let shown: Vec<&Field<Row>> = fields::COLUMNS.fields.iter().filter(|field| !is_per_node(field)).collect();
     let rows = rows::gather(cluster, options, &shown, now);
-    let rows = Value::from_iter(rows.iter().filter_map(|row| row_json(row, cluster)));
-    json::document(&cluster.name, "sinfo", json!({"sinfo": rows}))
+    json!({"sinfo": Value::from_iter(rows.iter().filter_map(|row| row_json(row, cluster)))})
 }
 
 /// `None` for a row without nodes.

@@ -54,7 +54,7 @@ const FIELDS: &[Field<Row>] = &[
     field("n NodeHost", "HOSTNAMES", |r| nodes(r.node().map(|node| &node.name))),
     field("N NodeList", "NODELIST", |r| nodes(r.members.iter().map(|m| &m.status.node.name))),
     field("o NodeAddr", "NODE_ADDR", |r| r.optional(|m| m.status.node.address.map(|address| address.ip().to_string()))),
-    field("O CPUsLoad", "CPU_LOAD", |r| r.between(load, |load| format!("{}.{:02}", load / 100, load % 100))),
+    field("O CPUsLoad", "CPU_LOAD", |r| r.between(load, node_summary::load_text)),
     field("p PriorityTier Priority", "PRIO_TIER", |r| r.of_partition(|p| number(p.priority_tier))),
     field("P Partition", "PARTITION", |r| {
         r.of_partition(|p| text(p.name.clone() + if p.is_default { "*" } else { "" }))

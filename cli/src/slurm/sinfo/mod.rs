@@ -36,8 +36,8 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
         fields::COLUMNS.order(options.sort.as_deref().unwrap_or(if options.own.by_node { "N" } else { "#P,-t" }));
     let page = async |client: &Client| {
         let (cluster, now) = (client.cluster().await?, now());
-        if options.json {
-            return Ok(document::document(&cluster, &options, now));
+        if let Some(notation) = options.notation {
+            return Ok(notation.document(&cluster.name, "sinfo", document::body(&cluster, &options, now)));
         }
         let usual = fields::COLUMNS.layout(&usual_format(&options, &cluster))?;
         let layout = chosen.as_ref().unwrap_or(&usual);

@@ -52,7 +52,7 @@ const SYNTAX: Syntax<Options> = Syntax {
             opt("-s, --summarize", "a row for each partition", |o, _| set(&mut o.own.summary, true)),
         ],
     ],
-    unimplemented: &["yaml"],
+    unimplemented: &[],
     variables: "SINFO_ALL=all SINFO_FORMAT=format SINFO_PARTITION=partitions SINFO_SORT=sort SLURM_CLUSTERS=clusters",
     stops_at_operand: false,
     misuse_status: 1,

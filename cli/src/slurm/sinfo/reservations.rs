@@ -23,11 +23,11 @@ const FIELDS: &[Field<Reservation>] = &[
 ];
 
 pub async fn page(client: &Client, options: &Options) -> Result<String, Failure> {
-    if options.json {
+    if let Some(notation) = options.notation {
         let cluster = client.cluster().await?;
         let all = Value::from_iter(cluster.reservations.iter().map(|its| json::reservation(its, &cluster)));
         let body = json!({"reservations": all, "last_update": json::instant(Some(now()))});
-        return Ok(json::document(&cluster.name, "sinfo", body));
+        return Ok(notation.document(&cluster.name, "sinfo", body));
     }
     Ok(match client.site().await?.reservations.as_slice() {
         [] => "No reservations in the system\n".into(),

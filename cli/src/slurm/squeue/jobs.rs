@@ -6,8 +6,10 @@ use std::rc::Rc;
 use drover_model::{Job, JobState, Share};
 
 use super::{Scene, arrays, clock, left_of};
-use crate::output::{or_null, trackable};
+use crate::output::or_null;
+use crate::slurm::accounting::trackable::Amounts;
 use crate::slurm::listing::Columns;
+use crate::slurm::people::group_name;
 use crate::slurm::summary::{self, TresPer};
 use crate::table::{Cell, Field, field, instant, nodes, number, ranked, text};
 
@@ -37,10 +39,10 @@ const FIELDS: &[Field<JobRow>] = &[
     field("e EndTime", "END_TIME", |r| {
         instant(summary::end(&r.job), if r.job.attempt.is_some() { "NONE" } else { "N/A" })
     }),
-    field("E Dependency", "DEPENDENCY", |r| optional(r.job.dependency.as_ref().and_then(|its| its.remaining()))),
+    field("E Dependency", "DEPENDENCY", |r| optional(summary::dependency(&r.job))),
     field("f Feature", "FEATURES", |r| optional(r.job.spec.request.constraint.as_ref())),
     field("F ArrayJobID", "ARRAY_JOB_ID", |r| number(r.job.family().0)),
-    field("g GroupName", "GROUP", |r| text(summary::group_name(&r.job))),
+    field("g GroupName", "GROUP", |r| text(group_name(r.job.owner.gid))),
     field("G GroupID", "GROUP", |r| number(r.job.owner.gid)),
     field("h OverSubscribe", "OVER_SUBSCRIBE", |r| text(if r.job.spec.request.exclusive { "NO" } else { "OK" })),
     field("i JobArrayID", "JOBID", |r| ranked(arrays::rank(&r.job), arrays::label(&r.job, r.scene.longest_indices))),
@@ -52,9 +54,9 @@ const FIELDS: &[Field<JobRow>] = &[
     }),
     field("l TimeLimit", "TIME_LIMIT", |r| left_of(r.job.time_limit(), 0)),
     field("L TimeLeft", "TIME_LEFT", |r| left_of(r.job.time_limit(), r.job.elapsed_seconds(r.scene.now))),
-    field("m MinMemory", "MIN_MEMORY", |r| match summary::memory_asked(&r.job) {
-        memory if r.scene.no_convert && memory.0 > 0 => ranked(memory.0, format!("{}M", memory.0)),
-        memory => ranked(memory.0, memory),
+    field("m MinMemory", "MIN_MEMORY", |r| {
+        let memory = summary::memory_asked(&r.job);
+        ranked(memory.0, r.scene.units.memory(memory))
     }),
     field("M TimeUsed", "TIME", |r| clock(r.job.elapsed_seconds(r.scene.now))),
     field("n ReqNodes", "REQ_NODES", |r| nodes(&r.job.spec.request.required)),
@@ -95,10 +97,10 @@ const FIELDS: &[Field<JobRow>] = &[
     field("cpus-per-task", "CPUS_PER_TASK", |r| number(r.job.spec.request.task_cpus())),
     field("cpus-per-tres", "CPUS_PER_TRES", |r| applicable(r.per().cpus_per_gpu)),
     field("Deadline", "DEADLINE", |r| instant(r.job.spec.deadline, "N/A")),
-    field("DerivedEC", "DERIVED_EC", |r| text(r.job.attempt.as_ref().map(|its| its.derived_exit).unwrap_or_default())),
+    field("DerivedEC", "DERIVED_EC", |r| text(summary::derived_exit(&r.job))),
     field("EligibleTime", "ELIGIBLE_TIME", |r| instant(r.job.eligible(), "N/A")),
     field("exit_code", "EXIT_CODE", |r| text(r.job.exit())),
-    field("LastSchedEval", "LAST_SCHED_EVAL", |r| instant(r.job.started().or(Some(r.job.submitted)), "")),
+    field("LastSchedEval", "LAST_SCHED_EVAL", |r| instant(Some(summary::last_considered(&r.job)), "")),
     field("LicensesAlloc", "LICENSES_ALLOC", |r| optional(r.job.attempt.as_ref().map(|_| summary::licenses(&r.job)))),
     field("MaxCPUs", "MAX_CPUS", |r| number(summary::resources(&r.job).cpus)),
     field("MaxNodes", "MAX_NODES", |r| {
@@ -119,7 +121,7 @@ const FIELDS: &[Field<JobRow>] = &[
     field("StdOut", "STDOUT", |r| r.file(1)),
     field("StdErr", "STDERR", |r| r.file(2)),
     field("tres-alloc tres", "TRES_ALLOC", |r| {
-        text(trackable(summary::resources(&r.job), summary::nodes(&r.job) as usize))
+        text(if r.job.attempt.is_some() { Amounts::allocated(&r.job) } else { Amounts::requested(&r.job) })
     }),
     field("tres-per-job", "TRES_PER_JOB", |r| applicable(r.per().job)),
     field("tres-per-task", "TRES_PER_TASK", |r| applicable(r.per().task)),

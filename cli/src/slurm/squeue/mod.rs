@@ -19,7 +19,8 @@ use options::Options;
 use serde_json::{Value, json};
 use steps::StepRow;
 
-use super::json;
+use super::accounting::units::Units;
+use super::{json, summary};
 use crate::client::Client;
 use crate::failure::{Failure, Outcome};
 use crate::table::{Cell, Format, Layout, ranked};
@@ -29,7 +30,7 @@ struct Scene {
     now: Timestamp,
     /// Absent unless something needs it, which spares most polls a call.
     site: Option<Cluster>,
-    no_convert: bool,
+    units: Units,
     expands_patterns: bool,
     longest_indices: usize,
 }
@@ -55,8 +56,9 @@ async fn list_jobs(options: &Options) -> Outcome {
     let page = async |client: &Client| {
         let (jobs, scene) = look(client, options, &layout).await?;
         let mut rows = job_rows(jobs, &scene, options);
-        if options.json {
-            return Ok(jobs_document(&rows, &scene, options.own.only_states));
+        if let Some(notation) = options.notation {
+            let body = jobs_body(&rows, &scene, options.own.only_states);
+            return Ok(notation.document(scene.cluster_name(), "squeue", body));
         }
         order.sort(&mut rows);
         Ok(layout.render(&rows, !options.no_header))
@@ -73,7 +75,10 @@ async fn list_steps(options: &Options) -> Outcome {
         let mut rows: Vec<StepRow> = jobs.into_iter().flat_map(|job| StepRow::all_of(job, &scene)).collect();
         rows.retain(|row| options.own.selection.admits_step(&row.job, row.step()));
         order.sort(&mut rows);
-        Ok(if options.json { steps_document(&rows, &scene) } else { layout.render(&rows, !options.no_header) })
+        Ok(match options.notation {
+            Some(notation) => notation.document(scene.cluster_name(), "squeue", steps_body(&rows, &scene)),
+            None => layout.render(&rows, !options.no_header),
+        })
     };
     options.show(("squeue", "slurm_get_job_steps error"), page).await
 }
@@ -95,18 +100,17 @@ async fn look<R>(client: &Client, options: &Options, layout: &Layout<'_, R>) -> 
     let mut jobs = if own.lists_steps {
         selection.jobs_with_steps(client).await?
     } else {
-        selection.jobs(client, !options.json).await?
+        selection.jobs(client, options.notation.is_none()).await?
     };
     let hides = options.hides_partitions() && !selection.reaches_hidden_partitions();
     let shows_cluster = layout.columns.iter().any(|column| column.field.title == "CLUSTER");
-    let needs_site = options.json || (!jobs.is_empty() && (hides || shows_cluster || own.by_partition));
+    let needs_site = options.notation.is_some() || (!jobs.is_empty() && (hides || shows_cluster || own.by_partition));
     let site = if needs_site { Some(client.site().await?) } else { None };
     if let Some(site) = site.as_ref().filter(|_| hides) {
-        let is_hidden = |name: &str| site.partitions.iter().any(|its| its.name == name && its.is_hidden);
-        jobs.retain(|job| !job.partition().split(',').all(is_hidden));
+        jobs.retain(|job| !summary::is_hidden(job, &site.partitions));
     }
-    let (no_convert, expands_patterns) = (own.no_convert, own.expands_patterns);
-    let scene = Scene { now: now(), site, no_convert, expands_patterns, longest_indices: arrays::longest_indices() };
+    let (units, expands_patterns) = (own.units, own.expands_patterns);
+    let scene = Scene { now: now(), site, units, expands_patterns, longest_indices: arrays::longest_indices() };
     Ok((jobs, Rc::new(scene)))
 }
 
@@ -114,7 +118,7 @@ fn job_rows(mut jobs: Vec<Job>, scene: &Rc<Scene>, options: &Options) -> Vec<Job
     let own = &options.own;
     if own.unfolds {
         jobs = jobs.iter().flat_map(Job::unfolded).collect();
-    } else if !own.keeps_elements_apart && !options.json {
+    } else if !own.keeps_elements_apart && options.notation.is_none() {
         jobs = arrays::fold(jobs);
     }
     jobs.sort_by_key(arrays::rank);
@@ -136,22 +140,21 @@ fn job_rows(mut jobs: Vec<Job>, scene: &Rc<Scene>, options: &Options) -> Vec<Job
     rows
 }
 
-fn jobs_document(rows: &[JobRow], scene: &Scene, only_states: bool) -> String {
+fn jobs_body(rows: &[JobRow], scene: &Scene, only_states: bool) -> Value {
     let (cluster, now) = (scene.cluster_name(), json::instant(Some(scene.now)));
-    let body = if only_states {
+    if only_states {
         let state = |row: &JobRow| json!({"job_id": row.job.label(), "state": json::job_state(&row.job)});
         json!({"jobs": Value::from_iter(rows.iter().map(state))})
     } else {
         let jobs = Value::from_iter(rows.iter().map(|row| json::job(&row.job, cluster)));
         Value::from_iter([("jobs", jobs), ("last_backfill", now.clone()), ("last_update", now)])
-    };
-    json::document(cluster, "squeue", body)
+    }
 }
 
-fn steps_document(rows: &[StepRow], scene: &Scene) -> String {
+fn steps_body(rows: &[StepRow], scene: &Scene) -> Value {
     let cluster = scene.cluster_name();
     let steps = Value::from_iter(rows.iter().map(|row| json::step(&row.job, row.step(), cluster)));
-    json::document(cluster, "squeue", json!({"steps": steps, "last_update": json::instant(Some(scene.now))}))
+    json!({"steps": steps, "last_update": json::instant(Some(scene.now))})
 }
 
 fn clock(seconds: u64) -> Cell {

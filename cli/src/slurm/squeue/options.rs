@@ -1,15 +1,18 @@
 //! squeue's command line.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 
 use drover_model::text::{excerpt, items, joined};
-use drover_model::{JobRef, JobState, SpellingError, TimeLimit, hostlist};
+use drover_model::{JobState, SpellingError, TimeLimit, hostlist};
 
-use super::selection::{Selection, StepRef};
+use super::selection::Selection;
 use crate::failure::Failure;
 use crate::options::values::{own_uid, words};
 use crate::options::{Bad, Syntax, opt, set};
+use crate::slurm::accounting::units::Units;
 use crate::slurm::listing::Listing;
+use crate::slurm::selector::Selector;
 
 pub type Options = Listing<Own>;
 
@@ -22,7 +25,7 @@ pub struct Own {
     pub unfolds: bool,
     pub keeps_elements_apart: bool,
     pub by_partition: bool,
-    pub no_convert: bool,
+    pub units: Units,
     pub expands_patterns: bool,
 }
 
@@ -40,13 +43,15 @@ const SYNTAX: Syntax<Options> = Syntax {
             opt("--expand-patterns", "fill in %j and the like in file names", |o, _| {
                 set(&mut o.own.expands_patterns, true)
             }),
-            opt("-j, --jobs[=LIST]", "only these jobs", |o, v| if v.is_empty() { Ok(()) } else { add_jobs(o, v) }),
+            opt("-j, --jobs[=LIST]", "only these jobs", |o, v| {
+                if v.is_empty() { Ok(()) } else { only_jobs(o, v).map_err(Bad::Other) }
+            }),
             opt("-L, --licenses=LIST", "only jobs with one of these licences", |o, v| {
                 only(&mut o.own.selection.licenses, v)
             }),
             opt("--me", "only your own jobs", |o, _| only(&mut o.own.selection.users, &own_uid())),
             opt("-n, --name=LIST", "only jobs with these names", |o, v| only(&mut o.own.selection.names, v)),
-            opt("--noconvert", "memory in megabytes", |o, _| set(&mut o.own.no_convert, true)),
+            opt("--noconvert", "memory in megabytes", |o, _| set(&mut o.own.units, Units::Original)),
             opt("-w, --nodelist=NODES", "only jobs on these nodes", only_nodes),
             opt("--nodes=NODES", "the same as --nodelist", only_nodes),
             opt("--node=NODES", "the same as --nodelist", only_nodes),
@@ -75,12 +80,12 @@ const SYNTAX: Syntax<Options> = Syntax {
             }),
             opt("-s, --steps[=LIST]", "list steps, or only these, as 12.0", |o, v| {
                 o.own.lists_steps = true;
-                if v.is_empty() { Ok(()) } else { add_steps(o, v) }
+                if v.is_empty() { Ok(()) } else { only_steps(o, v).map_err(Bad::Other) }
             }),
             opt("-u, --users=LIST", "only jobs of these users", |o, v| only(&mut o.own.selection.users, v)),
         ],
     ],
-    unimplemented: &["yaml"],
+    unimplemented: &[],
     variables: "SLURM_CLUSTERS=clusters SQUEUE_ACCOUNT=accounts SQUEUE_ALL=all SQUEUE_ARRAY=array \
         SQUEUE_ARRAY_UNIQUE=array-unique SQUEUE_FORMAT2=Format SQUEUE_FORMAT=format SQUEUE_LICENSES=licenses \
         SQUEUE_NAMES=name SQUEUE_PARTITION=partitions SQUEUE_PRIORITY=priority SQUEUE_QOS=qos SQUEUE_SORT=sort \
@@ -94,20 +99,23 @@ pub fn read(arguments: &[OsString]) -> Result<Options, Failure> {
     if rest.has("format") && rest.has("Format") {
         return Err(Failure::new("-O (--Format) is incompatible with -o (--format)"));
     }
+    if options.long && rest.has("format") {
+        return Err(Failure::new("Options -o(--format) and -l(--long) are mutually exclusive").led_by("squeue: fatal"));
+    }
     if options.own.start {
         options.own.selection.states.get_or_insert(vec![JobState::Pending]);
     }
-    // The lists of -j and -s are optional, so after a blank they arrive as operands.
-    let add = [("jobs", add_jobs as fn(&mut _, &_) -> _), ("steps", add_steps)].into_iter().find(|it| rest.has(it.0));
-    let Some((option, add)) = add else { return SYNTAX.refuse_operands(&rest.operands).map(|()| options) };
+    // The lists of -j and -s are optional, so after a blank they arrive as an operand.
+    let takers = [("jobs", only_jobs as fn(&mut _, &_) -> _), ("steps", only_steps)];
+    let Some((option, take)) = takers.into_iter().find(|(option, _)| rest.has(option)) else {
+        return SYNTAX.refuse_operands(&rest.operands).map(|()| options);
+    };
+    SYNTAX.refuse_operands(rest.operands.get(1..).unwrap_or_default())?;
     // `--jobs=$UNSET` names no job, and must not list them all.
-    let empty = arguments.iter().filter_map(|word| word.to_str()?.strip_prefix("--")?.strip_suffix('='));
-    let empty = empty.filter(|name| option.starts_with(name)).map(|_| "".into());
-    for list in rest.operands.iter().map(|list| list.to_string_lossy()).chain(empty) {
-        add(&mut options, &list).map_err(|bad| match bad {
-            Bad::Value(why) => Failure::new(why),
-            Bad::Other(failure) => failure,
-        })?;
+    let mut emptied = arguments.iter().filter_map(|word| word.to_str()?.strip_prefix("--")?.strip_suffix('='));
+    let empty = emptied.any(|name| option.starts_with(name)).then(Cow::default);
+    if let Some(list) = rest.operands.first().map(|list| list.to_string_lossy()).or(empty) {
+        take(&mut options, &list)?;
     }
     match rest.has("jobs") && options.own.lists_steps && options.own.selection.jobs.is_none() {
         true => Err(Failure::new("Incompatible options --jobs and --steps: --jobs needs a list here")),
@@ -123,28 +131,19 @@ fn only_nodes(options: &mut Options, list: &str) -> Result<(), Bad> {
     set(&mut options.own.selection.nodes, Some(hostlist::expand(list)?))
 }
 
-fn invalid(what: &str, item: &str) -> Bad {
-    Bad::Other(Failure::new(format!("Invalid {what}: {}", excerpt(item))))
+fn selectors(list: &str, what: &str, is_fit: fn(&Selector) -> bool) -> Result<Vec<Selector>, Failure> {
+    let invalid = |item| Failure::new(format!("Invalid {what}: {}", excerpt(item)));
+    items(list).map(|item| item.parse().ok().filter(is_fit).ok_or_else(|| invalid(item))).collect()
 }
 
 /// A step's id stands for its job.
-fn add_jobs(options: &mut Options, list: &str) -> Result<(), Bad> {
-    let jobs = options.own.selection.jobs.get_or_insert_default();
-    for item in items(list) {
-        let job = item.split_once('.').map_or(item, |(job, _)| job).parse::<JobRef>();
-        jobs.push(job.ok().filter(|job| job.id.0 > 0).ok_or_else(|| invalid("job id", item))?);
-    }
+fn only_jobs(options: &mut Options, list: &str) -> Result<(), Failure> {
+    options.own.selection.jobs = Some(Selector::jobs(&selectors(list, "job id", |_| true)?));
     Ok(())
 }
 
-fn add_steps(options: &mut Options, list: &str) -> Result<(), Bad> {
-    let steps = options.own.selection.steps.get_or_insert_default();
-    for item in items(list) {
-        let step = item
-            .split_once('.')
-            .and_then(|(job, step)| Some(StepRef { job: job.parse().ok()?, step: step.parse().ok()? }));
-        steps.push(step.ok_or_else(|| invalid("job_step id", item))?);
-    }
+fn only_steps(options: &mut Options, list: &str) -> Result<(), Failure> {
+    options.own.selection.steps = Some(selectors(list, "job_step id", |selector| selector.step.is_some())?);
     Ok(())
 }
 
@@ -175,8 +174,8 @@ mod tests {
         #[test]
         fn a_list_of_steps_also_names_their_jobs(list in r"([1-9]{1,2}(_[1-9]|_\[1-3\]|_)?(\.[0-9]|\.batch|\.é)?,?){0,3}") {
             let mut options = Options::default();
-            if add_steps(&mut options, &list).is_ok() {
-                prop_assert!(add_jobs(&mut options, &list).is_ok());
+            if only_steps(&mut options, &list).is_ok() {
+                prop_assert!(only_jobs(&mut options, &list).is_ok());
                 let Selection { jobs, steps, .. } = options.own.selection;
                 prop_assert_eq!(jobs, steps.map(|steps| steps.into_iter().map(|step| step.job).collect()));
             }

@@ -1,14 +1,15 @@
 //! Which jobs and steps to list. The controller is asked for no more than that, as far as its filter can say it.
 
 use drover_model::api::{JobFilter, RECENT};
-use drover_model::text::{excerpt, whole_number};
-use drover_model::{Job, JobRef, JobState, NodeName, Refusal, Step, StepId, Timestamp};
+use drover_model::text::excerpt;
+use drover_model::{Job, JobRef, JobState, NodeName, Refusal, Step, Timestamp};
 use drover_transport::now;
-use nix::unistd::{User, geteuid};
+use nix::unistd::geteuid;
 
 use crate::client::Client;
 use crate::failure::Failure;
-use crate::slurm::summary;
+use crate::slurm::selector::Selector;
+use crate::slurm::{people, summary};
 
 /// `None` allows everything, and an empty list nothing.
 type Only<T> = Option<Vec<T>>;
@@ -16,7 +17,7 @@ type Only<T> = Option<Vec<T>>;
 #[derive(Default)]
 pub struct Selection {
     pub jobs: Only<JobRef>,
-    pub steps: Only<StepRef>,
+    pub steps: Only<Selector>,
     pub users: Only<String>,
     pub names: Only<String>,
     pub partitions: Only<String>,
@@ -32,11 +33,6 @@ pub struct Selection {
     pub run_under: Option<u64>,
 }
 
-pub struct StepRef {
-    pub job: JobRef,
-    pub step: StepId,
-}
-
 fn allows<T>(list: &Only<T>, matches: impl FnMut(&T) -> bool) -> bool {
     list.as_ref().is_none_or(|list| list.iter().any(matches))
 }
@@ -49,8 +45,7 @@ fn listed<T: Clone>(list: &Only<T>) -> Option<Vec<T>> {
 impl Selection {
     /// Refuses unknown nodes, and reports unknown users. Those may still have jobs that they sent from other hosts.
     pub async fn check(&mut self, client: &Client) -> Result<(), Failure> {
-        let is_unknown = |user: &&String| whole_number::<u32>(user).is_none() && User::from_name(user) == Ok(None);
-        for user in self.users.iter().flatten().filter(is_unknown) {
+        for user in self.users.iter().flatten().filter(|user| people::uid_of(user).is_none()) {
             Failure::new(format!("Invalid user: {}", excerpt(user))).report("squeue");
         }
         let Some(nodes) = &mut self.nodes else { return Ok(()) };
@@ -87,7 +82,7 @@ impl Selection {
 
     /// The jobs that may have steps to list. Accounts and states select no steps, as in Slurm.
     pub async fn jobs_with_steps(&self, client: &Client) -> Result<Vec<Job>, Failure> {
-        let owners = self.steps.as_ref().map(|steps| steps.iter().map(|step| step.job.clone()).collect());
+        let owners = self.steps.as_deref().map(Selector::jobs);
         let Some(filter) = self.filter(&self.jobs.clone().or(owners)) else { return Ok(Vec::new()) };
         let states = vec![JobState::Running, JobState::Suspended, JobState::Completing];
         let mut jobs = client.jobs(JobFilter { states, ..filter }).await?;
@@ -133,7 +128,7 @@ impl Selection {
     }
 
     pub fn admits_step(&self, job: &Job, step: &Step) -> bool {
-        allows(&self.steps, |named| named.step == step.id && named.job.names(job))
+        allows(&self.steps, |named| named.includes(step.id) && named.job.names(job))
             && allows(&self.nodes, |node| step.share_index(node).is_some())
             && allows(&self.names, |name| [&step.name, &job.spec.name].iter().any(|its| its.eq_ignore_ascii_case(name)))
     }

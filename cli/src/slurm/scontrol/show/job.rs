@@ -5,14 +5,16 @@ use drover_model::{Cause, Job, Memory, NodeName, Share, Timestamp, hostlist};
 use drover_transport::now;
 
 use super::Record;
-use crate::output::{local_time, or_null, trackable};
+use crate::output::{local_time, or_null};
+use crate::slurm::accounting::trackable::Amounts;
+use crate::slurm::accounting::units::Units;
+use crate::slurm::people::group_name;
 use crate::slurm::summary::{self, TresPer};
 
 pub fn record(job: &Job, details: bool) -> Record {
     let mut lines = standing(job);
     if details {
-        let derived = job.attempt.as_ref().map(|attempt| attempt.derived_exit).unwrap_or_default();
-        lines.push(format!("DerivedExitCode={derived}"));
+        lines.push(format!("DerivedExitCode={}", summary::derived_exit(job)));
     }
     lines.extend(times(job));
     lines.extend(placement(job));
@@ -36,17 +38,11 @@ fn standing(job: &Job) -> Record {
     let (account, qos) = (or_null(spec.account.as_ref()), summary::qos(job));
     let wckey = spec.wckey.as_ref().map(|key| format!(" WCKey={key}")).unwrap_or_default();
     let reason = job.reason_name().replace(' ', "_");
-    let dependency = or_null(job.dependency.as_ref().and_then(|dependency| dependency.remaining()));
+    let dependency = or_null(summary::dependency(job));
     let (requeue, batch) = (u8::from(!spec.no_requeue), u8::from(spec.batch.is_some()));
     vec![
         format!("JobId={} {}JobName={}", job.id, array.unwrap_or_default(), spec.name),
-        format!(
-            "UserId={}({}) GroupId={}({}) MCS_label=N/A",
-            owner.name,
-            owner.uid,
-            summary::group_name(job),
-            owner.gid
-        ),
+        format!("UserId={}({}) GroupId={}({}) MCS_label=N/A", owner.name, owner.uid, group_name(owner.gid), owner.gid),
         format!("Priority={} Nice={} Account={account} QOS={qos}{wckey}", job.priority(), spec.nice),
         format!("JobState={} Reason={reason} Dependency={dependency}", job.state().name()),
         format!("Requeue={requeue} Restarts={} BatchFlag={batch} Reboot=0 ExitCode={}", job.restarts, job.exit()),
@@ -73,7 +69,7 @@ fn times(job: &Job) -> Record {
             "SuspendTime={} SecsPreSuspend={} LastSchedEval={} Scheduler={}",
             time(suspended, "None"),
             suspended.map_or(0, |_| run_time),
-            local_time(job.started().unwrap_or(job.submitted)),
+            local_time(summary::last_considered(job)),
             if is_backfilled { "Backfill" } else { "Main" }
         ),
     ]
@@ -104,36 +100,30 @@ fn size(job: &Job) -> Record {
             "NumNodes={nodes} NumCPUs={cpus} NumTasks={tasks} CPUs/Task={} ReqB:S:C:T=0:0:*:*",
             request.task_cpus()
         ),
-        format!("ReqTRES={}", trackable(summary::requested(job), request.min_nodes() as usize)),
-        format!("AllocTRES={}", or_null(Some(trackable(summary::allocated(job), job.shares().len())))),
+        format!("ReqTRES={}", Amounts::requested(job)),
+        format!("AllocTRES={}", or_null(Some(Amounts::allocated(job)))),
         format!("Socks/Node=* NtasksPerN:B:S:C={}:0:*:* CoreSpec=*", request.tasks_per_node.unwrap_or(0)),
     ]
 }
 
 /// A line for each run of nodes with like shares. Jobs are not bound to CPUs, so those are counted from 0.
 fn shares(job: &Job) -> Record {
-    let kind = job.spec.request.gpu_type.as_ref().map(|kind| format!("{kind}:")).unwrap_or_default();
-    let gres = |count: usize| (count > 0).then(|| format!("gpu:{kind}{count}"));
+    let kind = job.spec.request.gpu_type.as_ref();
     let line = |alike: &[Share]| {
         let (nodes, share) = (hostlist::compress(alike.iter().map(|share| &share.node)), &alike[0]);
-        let gpus = gres(share.gpus.len()).map(|gres| format!("{gres}(IDX:{})", ranges(share.gpus.iter().copied())));
-        let cpus = ranges(0..share.cpus);
-        format!("  Nodes={nodes} CPU_IDs={cpus} Mem={} GRES={}", share.memory.0, gpus.unwrap_or_default())
+        let gpus = if share.gpus.is_empty() { String::new() } else { summary::numbered_gres(kind, &share.gpus) };
+        format!("  Nodes={nodes} CPU_IDs={} Mem={} GRES={gpus}", summary::ranges(0..share.cpus), share.memory.0)
     };
     let runs = job.shares().chunk_by(|a, b| (a.cpus, a.memory, &a.gpus) == (b.cpus, b.memory, &b.gpus));
-    let total = gres(job.shares().iter().map(|share| share.gpus.len()).sum());
+    let total = Some(summary::allocated(job).gpus).filter(|count| *count > 0).map(|count| summary::gres(kind, count));
     [format!("JOB_GRES={}", or_null(total))].into_iter().chain(runs.map(line)).collect()
-}
-
-fn ranges(numbers: impl Iterator<Item = u32>) -> String {
-    hostlist::ranges(&numbers.map(|number| number.to_string()).collect::<Vec<_>>())
 }
 
 fn needs(job: &Job) -> Record {
     let (spec, request) = (&job.spec, &job.spec.request);
     let memory = match request.memory {
-        Some(Memory::PerCpu(amount)) => format!("MinMemoryCPU={amount}"),
-        Some(Memory::PerNode(amount)) => format!("MinMemoryNode={amount}"),
+        Some(Memory::PerCpu(amount)) => format!("MinMemoryCPU={}", Units::Fitting.memory(amount)),
+        Some(Memory::PerNode(amount)) => format!("MinMemoryNode={}", Units::Fitting.memory(amount)),
         Some(Memory::PerGpu(_)) => "MinMemoryTRES=0".into(),
         None => "MinMemoryNode=0".into(),
     };

@@ -1,4 +1,4 @@
-//! `scontrol show`: finds what was asked for, and prints it as records of `Key=value` words or as JSON.
+//! `scontrol show`: finds what was asked for, and prints it as records of `Key=value` words or as a document.
 
 mod job;
 mod node;
@@ -9,13 +9,14 @@ mod step;
 
 use drover_model::text::{excerpt, joined, printable};
 use drover_transport::now;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::keywords::{Keyword, among, meaning};
 use super::{Console, Done, Voice, hosts, not_implemented};
 use crate::failure::Failure;
 use crate::output::{local_time, print};
-use crate::slurm::json;
+use crate::slurm::json::{self, Notation};
+use crate::slurm::keywords::{Keyword, among, meaning};
+use crate::slurm::people;
 
 /// The lines of one record.
 type Record = Vec<String>;
@@ -29,12 +30,18 @@ enum Entity {
     Reservations,
     Licenses,
     Config,
+    /// What a site of Slurm's need not have. Slurm then shows nothing.
+    Absent,
     HostNames,
-    HostList { sorted: bool },
+    HostList {
+        sorted: bool,
+    },
 }
 
 const ENTITIES: &[Keyword<Entity>] = &[
+    ("BUrstbuffer", Entity::Absent),
     ("Configuration", Entity::Config),
+    ("FEderation", Entity::Absent),
     ("HOSTList", Entity::HostList { sorted: false }),
     ("HOSTLISTSorted", Entity::HostList { sorted: true }),
     ("HOSTNames", Entity::HostNames),
@@ -50,8 +57,7 @@ const ENTITIES: &[Keyword<Entity>] = &[
     ("STeps", Entity::Steps),
 ];
 
-const UNIMPLEMENTED: &str =
-    "Aliases ASsoc_mgr BBstat BUrstbuffer CAche Daemons DWstat FEderation FRontend SLurmd Topology";
+const UNIMPLEMENTED: &str = "Aliases ASsoc_mgr BBstat CAche Daemons DWstat FRontend SLurmd Topology";
 
 pub async fn run(console: &mut Console, entity: &str, name: Option<&str>) -> Done {
     let (entity, name) = match (entity.split_once('='), name) {
@@ -70,15 +76,16 @@ pub async fn run(console: &mut Console, entity: &str, name: Option<&str>) -> Don
         Entity::Partitions => site::partitions(console, name).await,
         Entity::Reservations => site::reservations(console, name).await,
         Entity::Licenses => site::licenses(console, name).await,
-        Entity::Config if console.options.json => Err(not_implemented("show config --json")),
+        Entity::Config if console.options.notation.is_some() => Err(not_implemented("show config as --json or --yaml")),
         Entity::Config => site::config(console, name).await,
+        Entity::Absent => Ok(()),
         Entity::HostNames => hosts::expand(name),
         Entity::HostList { sorted } => hosts::compress(name, sorted),
     }
 }
 
 fn sees_hidden(console: &Console) -> bool {
-    console.options.all || nix::unistd::geteuid().is_root()
+    console.options.all || people::is_root()
 }
 
 fn print_records(console: &Console, records: impl ExactSizeIterator<Item = Record>) -> Done {
@@ -98,6 +105,7 @@ fn text(console: &Console, record: &Record) -> String {
     joined(record.iter().map(|line| printable(line)), between_lines) + end
 }
 
-pub fn print_json(cluster: &str, key: &str, records: Vec<Value>) -> Done {
-    print(json::document(cluster, "scontrol", json!({ key: records, "last_update": json::instant(Some(now())) })))
+pub fn print_document(notation: Notation, cluster: &str, key: &str, records: impl Iterator<Item = Value>) -> Done {
+    let body = Value::from_iter([(key, records.collect()), ("last_update", json::instant(Some(now())))]);
+    print(notation.document(cluster, "scontrol", body))
 }

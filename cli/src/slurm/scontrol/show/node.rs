@@ -1,15 +1,15 @@
 //! `show node`.
 
 use drover_model::api::{Cluster, NodeStatus};
-use drover_model::text::joined;
 use drover_model::{Node, Resources, Timestamp};
 use drover_transport::now;
 
-use super::{Record, print_count, print_json, text};
+use super::{Record, print_count, print_document, text};
 use crate::options::values::some_nodes;
-use crate::output::{local_time, or_null, print, trackable};
+use crate::output::{local_time, or_null, print};
+use crate::slurm::accounting::trackable::Amounts;
 use crate::slurm::json;
-use crate::slurm::node_summary::{RELEASE, Standing, gres, gres_used};
+use crate::slurm::node_summary::{RELEASE, Standing, gres, gres_used, load_text, partitions_of};
 use crate::slurm::scontrol::{Console, Done, during};
 
 pub async fn show(console: &mut Console, names: Option<&str>) -> Done {
@@ -18,10 +18,10 @@ pub async fn show(console: &mut Console, names: Option<&str>) -> Done {
         Some(names) => some_nodes(names).map_err(during("Invalid node name specified"))?,
         None => cluster.nodes.iter().map(|status| status.node.name.clone()).collect(),
     };
-    if console.options.json {
+    if let Some(notation) = console.options.notation {
         let nodes = names.iter().filter_map(|name| cluster.node(name));
         console.has_failed |= nodes.clone().count() < names.len();
-        return print_json(&cluster.name, "nodes", nodes.map(|status| json::node(status, &cluster)).collect());
+        return print_document(notation, &cluster.name, "nodes", nodes.map(|status| json::node(status, &cluster)));
     }
     if names.is_empty() {
         return console.remark("No nodes in the system");
@@ -41,11 +41,11 @@ fn record(cluster: &Cluster, status: &NodeStatus, details: bool) -> Record {
     let NodeStatus { node, allocated, .. } = status;
     let (Resources { cpus, memory, .. }, vitals) = (node.resources, node.presence.vitals.as_ref());
     let architecture = vitals.map(|vitals| format!("Arch={} ", vitals.architecture)).unwrap_or_default();
-    let load = vitals.map_or(0, |vitals| vitals.load);
+    let load = load_text(vitals.map_or(0, |vitals| vitals.load.into()));
     let features = or_null(Some(node.features().join(",")));
     let mut lines = vec![
         format!("NodeName={} {architecture}CoresPerSocket=1 ", node.name),
-        format!("CPUAlloc={} CPUEfctv={cpus} CPUTot={cpus} CPULoad={}.{:02}", allocated.cpus, load / 100, load % 100),
+        format!("CPUAlloc={} CPUEfctv={cpus} CPUTot={cpus} CPULoad={load}", allocated.cpus),
         format!("AvailableFeatures={features}"),
         format!("ActiveFeatures={features}"),
         format!("Gres={}", or_null(Some(gres(node)))),
@@ -64,25 +64,19 @@ fn record(cluster: &Cluster, status: &NodeStatus, details: bool) -> Record {
             node.settings.weight
         ),
     ]);
-    let partitions = cluster.partitions.iter().filter(|partition| partition.contains(&node.name));
-    let partitions = joined(partitions.map(|partition| &partition.name), ",");
+    let partitions = partitions_of(node, cluster).join(",");
     lines.extend((!partitions.is_empty()).then(|| format!("Partitions={partitions} ")));
     let time = |instant: Option<Timestamp>| instant.map_or_else(|| "None".into(), local_time);
     let (booted, agent_started) = vitals.map(|vitals| (vitals.booted, vitals.agent_started)).unzip();
     lines.extend([
         format!("BootTime={} SlurmdStartTime={}", time(booted), time(agent_started)),
         "LastBusyTime=Unknown ResumeAfterTime=None".into(),
-        format!("CfgTRES={}", trackable(node.resources, 0)),
-        format!("AllocTRES={}", in_use(*allocated)),
+        format!("CfgTRES={}", Amounts::of(node.resources, 0).billed()),
+        format!("AllocTRES={}", Amounts::of(*allocated, 0)),
         "CurrentWatts=0 AveWatts=0".into(),
     ]);
     lines.extend(notes(cluster, node).into_iter().flatten());
     lines
-}
-
-/// Slurm bills jobs, and not the nodes that they are on.
-fn in_use(allocated: Resources) -> String {
-    joined(trackable(allocated, 0).split(',').filter(|part| !part.starts_with("billing=")), ",")
 }
 
 fn address(node: &Node) -> String {

@@ -1,13 +1,14 @@
 //! `show job` and `show step`.
 
 use drover_model::api::{JobFilter, RECENT};
-use drover_model::{Job, JobRef, Refusal, StepId, Timestamp};
+use drover_model::{Job, JobRef, Refusal, Timestamp};
 use drover_transport::now;
 
-use super::{job, print_json, print_records, sees_hidden, step};
+use super::{job, print_document, print_records, sees_hidden, step};
 use crate::failure::Failure;
-use crate::slurm::json;
 use crate::slurm::scontrol::{Console, Done, during, job_list};
+use crate::slurm::selector::Selector;
+use crate::slurm::{json, summary};
 
 pub async fn jobs(console: &mut Console, id: Option<&str>) -> Done {
     let invalid = |_| Failure::new(Refusal::UnknownJob).within("scontrol_print_job error");
@@ -16,9 +17,9 @@ pub async fn jobs(console: &mut Console, id: Option<&str>) -> Done {
     let mut jobs = find_jobs(console, wanted.as_ref(), Some(now() - RECENT)).await?;
     // The part of an array that has the array's id comes first.
     jobs.sort_by_key(|job| wanted.as_ref().is_some_and(|wanted| wanted.id != job.id));
-    if console.options.json {
-        let site = console.client.site().await?;
-        return print_json(&site.name, "jobs", jobs.iter().map(|job| json::job(job, &site.name)).collect());
+    if let Some(notation) = console.options.notation {
+        let cluster = console.client.site().await?.name;
+        return print_document(notation, &cluster, "jobs", jobs.iter().map(|job| json::job(job, &cluster)));
     }
     match (jobs.is_empty(), wanted) {
         (true, None) => console.remark("No jobs in the system"),
@@ -33,20 +34,14 @@ pub async fn jobs(console: &mut Console, id: Option<&str>) -> Done {
 
 pub async fn steps(console: &mut Console, id: Option<&str>) -> Done {
     let invalid = || Failure::new(Refusal::UnknownJob).within("slurm_get_job_steps error");
-    let (job_id, step_id) =
-        id.and_then(|id| id.split_once('.')).map_or((id, None), |(job, step)| (Some(job), Some(step)));
-    let wanted: Option<JobRef> = job_id.map(str::parse).transpose().map_err(|_| invalid())?;
-    let wanted_step: Option<StepId> = step_id.map(str::parse).transpose().map_err(|_| invalid())?;
-    let jobs = find_jobs(console, wanted.as_ref(), None).await?;
+    let wanted: Option<Selector> = id.map(str::parse).transpose().map_err(|_| invalid())?;
+    let jobs = find_jobs(console, wanted.as_ref().map(|wanted| &wanted.job), None).await?;
     let steps = jobs.iter().flat_map(|job| job.steps().iter().map(move |step| (job, step)));
-    let steps: Vec<_> = steps.filter(|(_, step)| wanted_step.is_none_or(|id| id == step.id)).collect();
-    if console.options.json {
-        let site = console.client.site().await?;
-        return print_json(
-            &site.name,
-            "steps",
-            steps.iter().map(|(job, step)| json::step(job, step, &site.name)).collect(),
-        );
+    let steps: Vec<_> = steps.filter(|(_, step)| wanted.as_ref().is_none_or(|it| it.includes(step.id))).collect();
+    if let Some(notation) = console.options.notation {
+        let cluster = console.client.site().await?.name;
+        let steps = steps.iter().map(|(job, step)| json::step(job, step, &cluster));
+        return print_document(notation, &cluster, "steps", steps);
     }
     match (steps.is_empty(), id) {
         (true, None) => console.remark("No job steps in the system"),
@@ -68,8 +63,7 @@ async fn find_jobs(
     let mut jobs = job_list::load(console, JobFilter { ended_since, ..JobFilter::default() }).await?;
     if !sees_hidden(console) {
         let partitions = console.client.site().await.map_err(during("slurm_load_jobs error"))?.partitions;
-        let is_hidden = |name: &str| partitions.iter().any(|partition| partition.is_hidden && partition.name == name);
-        jobs.retain(|job| !job.partition().split(',').all(is_hidden));
+        jobs.retain(|job| !summary::is_hidden(job, &partitions));
     }
     Ok(jobs)
 }

@@ -3,7 +3,7 @@
 use drover_model::text::printable;
 use drover_transport::now;
 
-use super::{print_json, print_records, sees_hidden, site_records};
+use super::{print_document, print_records, sees_hidden, site_records};
 use crate::output::{local_time, or_null, print};
 use crate::slurm::json;
 use crate::slurm::scontrol::{Console, Done, during, status};
@@ -13,24 +13,27 @@ pub async fn partitions(console: &mut Console, name: Option<&str>) -> Done {
     let in_sight = |is_hidden: bool| !is_hidden || sees_hidden(console);
     let found = cluster.partitions.iter().filter(|it| name.map_or(in_sight(it.is_hidden), |name| name == it.name));
     let found: Vec<_> = found.collect();
-    match (console.options.json, found.is_empty()) {
-        (true, _) => {
-            print_json(&cluster.name, "partitions", found.iter().map(|it| json::partition(it, &cluster)).collect())
+    match (console.options.notation, found.is_empty()) {
+        (Some(notation), _) => {
+            print_document(notation, &cluster.name, "partitions", found.iter().map(|it| json::partition(it, &cluster)))
         }
-        (false, true) => none_found(console, "Partition", name, "No partitions in the system"),
-        (false, false) => print_records(console, found.iter().map(|it| site_records::partition(&cluster, it))),
+        (None, true) => none_found(console, "Partition", name, "No partitions in the system"),
+        (None, false) => print_records(console, found.iter().map(|it| site_records::partition(&cluster, it))),
     }
 }
 
 pub async fn reservations(console: &mut Console, name: Option<&str>) -> Done {
     let cluster = console.client.cluster().await.map_err(during("slurm_load_reservations error"))?;
     let found: Vec<_> = cluster.reservations.iter().filter(|it| name.is_none_or(|name| name == it.name)).collect();
-    match (console.options.json, found.is_empty()) {
-        (true, _) => {
-            print_json(&cluster.name, "reservations", found.iter().map(|it| json::reservation(it, &cluster)).collect())
-        }
-        (false, true) => none_found(console, "Reservation", name, "No reservations in the system"),
-        (false, false) => print_records(console, found.iter().map(|it| site_records::reservation(&cluster, it))),
+    match (console.options.notation, found.is_empty()) {
+        (Some(notation), _) => print_document(
+            notation,
+            &cluster.name,
+            "reservations",
+            found.iter().map(|it| json::reservation(it, &cluster)),
+        ),
+        (None, true) => none_found(console, "Reservation", name, "No reservations in the system"),
+        (None, false) => print_records(console, found.iter().map(|it| site_records::reservation(&cluster, it))),
     }
 }
 
@@ -38,15 +41,17 @@ pub async fn licenses(console: &mut Console, name: Option<&str>) -> Done {
     let site = console.client.site().await.map_err(during("slurm_load_licenses error"))?;
     let found: Vec<_> = site.licenses.iter().filter(|it| name.is_none_or(|name| name == it.name)).collect();
     let between_lines = if console.options.oneliner { " " } else { "\n    " };
-    match (console.options.json, found.is_empty()) {
-        (true, _) => print_json(&site.name, "licenses", found.into_iter().map(site_records::license_json).collect()),
-        (false, true) => none_found(
+    match (console.options.notation, found.is_empty()) {
+        (Some(notation), _) => {
+            print_document(notation, &site.name, "licenses", found.into_iter().map(site_records::license_json))
+        }
+        (None, true) => none_found(
             console,
             "License",
             name.filter(|_| !site.licenses.is_empty()),
             "No licenses configured in Slurm.",
         ),
-        (false, false) => {
+        (None, false) => {
             print(found.iter().map(|it| site_records::license(it).join(between_lines) + "\n").collect::<String>())
         }
     }

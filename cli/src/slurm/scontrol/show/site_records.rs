@@ -4,16 +4,18 @@ use drover_model::api::{Cluster, LicenseUse};
 use drover_model::config::Partition;
 use drover_model::text::joined;
 use drover_model::time::long_clock;
-use drover_model::{Memory, Reservation, Resources, hostlist};
+use drover_model::{Memory, Reservation, hostlist};
 use drover_transport::now;
 use serde_json::{Value, json};
 
 use super::Record;
-use crate::output::{local_time, or_null, trackable};
+use crate::output::{local_time, or_null};
+use crate::slurm::accounting::trackable::Amounts;
+use crate::slurm::node_summary::{nodes_of, reserved_cpus, total_cpus};
 
 pub fn partition(cluster: &Cluster, partition: &Partition) -> Record {
-    let nodes = cluster.nodes.iter().map(|status| &status.node).filter(|node| partition.contains(&node.name));
-    let (count, total) = (nodes.clone().count(), nodes.clone().map(|node| node.resources).sum::<Resources>());
+    let nodes = nodes_of(partition, cluster);
+    let nodes = || nodes.iter().copied();
     let yes_or_no = |is_so| if is_so { "YES" } else { "NO" };
     let default_time = partition.default_time.map_or_else(|| "NONE".into(), |limit| limit.to_string());
     let max_nodes = partition.max_nodes.map_or_else(|| "UNLIMITED".into(), |most| most.to_string());
@@ -38,28 +40,28 @@ pub fn partition(cluster: &Cluster, partition: &Partition) -> Record {
     ];
     lines.extend(partition.has_all_nodes.then(|| "NodeSets=ALL".into()));
     lines.extend([
-        format!("Nodes={}", or_null(Some(hostlist::compress(nodes.map(|node| &node.name))))),
+        format!("Nodes={}", or_null(Some(hostlist::compress(nodes().map(|node| &node.name))))),
         format!(
             "PriorityJobFactor=1 PriorityTier={} RootOnly=NO ReqResv=NO OverSubscribe={sharing}",
             partition.priority_tier
         ),
         "OverTimeLimit=NONE PreemptMode=OFF".into(),
         format!(
-            "State={} TotalCPUs={} TotalNodes={count} SelectTypeParameters=NONE",
+            "State={} TotalCPUs={} TotalNodes={} SelectTypeParameters=NONE",
             partition.state.name(),
-            total.cpus
+            total_cpus(nodes()),
+            nodes().count()
         ),
         "JobDefaults=(null)".into(),
         format!("{default_memory} MaxMemPerNode=UNLIMITED"),
-        format!("TRES={}", or_null(Some(trackable(total, count)))),
+        format!("TRES={}", or_null(Some(Amounts::of_nodes(nodes())))),
     ]);
     lines
 }
 
 pub fn reservation(cluster: &Cluster, reservation: &Reservation) -> Record {
     let Reservation { name, start, end, nodes, .. } = reservation;
-    let statuses = nodes.iter().filter_map(|name| cluster.node(name));
-    let cpus = statuses.map(|status| status.node.resources).sum::<Resources>().cpus;
+    let cpus = reserved_cpus(reservation, cluster);
     let length = long_clock(end.seconds_since(*start));
     let list = |names: &[String]| or_null(Some(names.join(",")));
     let mut lines = vec![

@@ -11,7 +11,7 @@ use drover_model::{Hold, HoldOwner, Node, Refusal, hostlist};
 use super::words::{Words, aborted};
 use super::{UPDATE_ERROR, no_changes};
 use crate::failure::Failure;
-use crate::slurm::scontrol::keywords::{Keyword, among, meaning};
+use crate::slurm::keywords::{Keyword, among, meaning};
 use crate::slurm::scontrol::{Console, Done, during, not_implemented};
 
 #[derive(Clone, Copy, PartialEq)]

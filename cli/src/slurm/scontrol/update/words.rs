@@ -6,7 +6,7 @@ use drover_transport::now;
 use jiff::tz::TimeZone;
 
 use crate::failure::Failure;
-use crate::slurm::scontrol::keywords::abbreviates;
+use crate::slurm::keywords::abbreviates;
 
 /// Each key, with its value if it has one.
 pub struct Words<'a>(Vec<(&'a str, Option<&'a str>)>);

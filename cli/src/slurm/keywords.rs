@@ -3,10 +3,14 @@
 /// A word whose capitals must be typed, as in `REConfigure`, and what it stands for.
 pub type Keyword<T> = (&'static str, T);
 
-/// Whether `typed`, in any case, begins `keyword` and covers its capitals.
+/// Whether `typed` is `word` or its beginning, in any case.
+pub fn begins(typed: &str, word: &str) -> bool {
+    !typed.is_empty() && word.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed))
+}
+
+/// Whether `typed` begins `keyword` and covers its capitals.
 pub fn abbreviates(typed: &str, keyword: &str) -> bool {
-    let shortest = keyword.rfind(|letter: char| letter.is_ascii_uppercase()).map_or(1, |last| last + 1);
-    typed.len() >= shortest && keyword.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed))
+    begins(typed, keyword) && !keyword[typed.len()..].contains(|letter: char| letter.is_ascii_uppercase())
 }
 
 /// The meaning of the first keyword that `typed` abbreviates.

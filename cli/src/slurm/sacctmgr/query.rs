@@ -3,19 +3,16 @@
 use drover_model::api::Cluster;
 use drover_model::text::excerpt;
 
-use super::fields::Row;
+use super::rows::{self, Row};
 use crate::failure::Failure;
 use crate::options::values::words;
-use crate::slurm::accounting::ruled::abbreviates;
-use crate::slurm::accounting::trackable::{self, GPU, Trackable};
-
-const USUAL_QOS: &str = "normal";
+use crate::slurm::keywords::{among, begins, meaning};
 
 const OTHER_ENTITIES: &str = "configuration coordinators events federations instances problems reservations resources \
     runawayjobs stats transactions wckeys";
 
 /// Words that add to or take from a listing what no listing has here.
-const MODIFIERS: &str = "where onlydefaults tree withcoord withdeleted withfed withrawqoslevel withsubaccounts \
+const MODIFIERS: &str = "where onlydefaults withcoord withdeleted withfed withrawqoslevel withsubaccounts \
     wolimits wopinfo woplimits";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,8 +36,7 @@ impl Entity {
             ("tres", Entity::Trackable),
             ("users", Entity::User),
         ];
-        let entity = known.into_iter().find(|(name, _)| abbreviates(word, name)).map(|(_, entity)| entity);
-        entity.ok_or_else(|| match OTHER_ENTITIES.split_whitespace().find(|name| abbreviates(word, name)) {
+        meaning(word, &known).ok_or_else(|| match among(word, OTHER_ENTITIES) {
             Some(name) => Failure::new(format!("listing {name} is not implemented in Drover")),
             None => {
                 Failure::new("No valid entity in list command: name account, association, cluster, qos, tres or user")
@@ -48,57 +44,76 @@ impl Entity {
         })
     }
 
-    /// The keys of its conditions. A word without a key is a value for the first.
-    fn keys(self) -> &'static str {
+    /// The title of what a name stands for.
+    fn name_title(self) -> &'static str {
         match self {
-            Entity::Cluster => "names clusters",
-            Entity::Trackable => "type names ids",
-            Entity::Qos => "names qoslevel descriptions ids preemptmode",
-            Entity::Account | Entity::Association | Entity::User => {
-                "names users accounts acct clusters partitions parents qoslevel ids adminlevel defaultaccount \
-                defaultqos defaultwckey descriptions organizations"
-            }
+            Entity::Account => "Account",
+            Entity::Association => "ID",
+            Entity::Cluster => "Cluster",
+            Entity::Qos | Entity::Trackable => "Name",
+            Entity::User => "User",
         }
     }
 }
 
+/// The keys of conditions, with the titles of the cells that they are about.
+const KEYS: &[(&str, &str)] = &[
+    ("users", "User"),
+    ("accounts", "Account"),
+    ("acct", "Account"),
+    ("adminlevel", "Admin"),
+    ("clusters", "Cluster"),
+    ("defaultaccount", "Def Acct"),
+    ("defaultqos", "Def QOS"),
+    ("defaultwckey", "Def WCKey"),
+    ("descriptions", "Descr"),
+    ("ids", "ID"),
+    ("organizations", "Org"),
+    ("partitions", "Partition"),
+    ("parents", "ParentName"),
+    ("preemptmode", "PreemptMode"),
+    ("qoslevel", "QOS"),
+    ("type", "Type"),
+];
+
 pub struct Query {
     entity: Entity,
     pub with_associations: bool,
+    is_tree: bool,
     formats: Vec<String>,
-    /// Each key as `Entity::keys` spells it, with the values that it allows.
+    /// The title of a cell, and the values that it may have.
     conditions: Vec<(&'static str, Vec<String>)>,
 }
 
 impl Query {
     pub fn read(entity: Entity, given: &[String]) -> Result<Query, Failure> {
-        let mut query = Query { entity, with_associations: false, formats: Vec::new(), conditions: Vec::new() };
-        let mut keys = entity.keys().split_whitespace().peekable();
-        let first_key = keys.peek().copied().unwrap_or_default();
+        let mut query =
+            Query { entity, with_associations: false, is_tree: false, formats: Vec::new(), conditions: Vec::new() };
+        let bare_title = if entity == Entity::Trackable { "Type" } else { entity.name_title() };
         for word in given {
             // Short words are names, or a user called `w` could not be asked for.
-            let is = |keyword: &str| word.len() >= keyword.len().min(5) && abbreviates(word, keyword);
+            let is = |keyword: &str| word.len() >= keyword.len().min(5) && begins(word, keyword);
             match word.split_once('=') {
                 None if is("withassociations") => query.with_associations = true,
+                None if is("tree") => query.is_tree = true,
                 None if MODIFIERS.split_whitespace().any(is) => {}
-                None => query.allow(first_key, word),
-                Some((key, fields)) if abbreviates(key, "format") => query.formats.push(fields.into()),
-                Some((typed, values)) => {
-                    let key = keys.clone().find(|key| abbreviates(typed, key));
-                    query.allow(
-                        key.ok_or_else(|| Failure::new(format!("Unknown condition: {}", excerpt(word))))?,
-                        values,
-                    );
+                None => query.allow(bare_title, word),
+                Some((key, fields)) if begins(key, "format") => query.formats.push(fields.into()),
+                Some((key, names)) if begins(key, "names") => query.allow(entity.name_title(), names),
+                Some((key, names)) if begins(key, "qoslevel") && entity == Entity::Qos => query.allow("Name", names),
+                Some((key, values)) => {
+                    let unknown = || Failure::new(format!("Unknown condition: {}", excerpt(word)));
+                    query.allow(meaning(key, KEYS).ok_or_else(unknown)?, values);
                 }
             }
         }
         Ok(query)
     }
 
-    fn allow(&mut self, key: &'static str, values: &str) {
-        match self.conditions.iter_mut().find(|(known, _)| *known == key) {
+    fn allow(&mut self, title: &'static str, values: &str) {
+        match self.conditions.iter_mut().find(|(known, _)| *known == title) {
             Some((_, allowed)) => allowed.extend(words(values)),
-            None => self.conditions.push((key, words(values))),
+            None => self.conditions.push((title, words(values))),
         }
     }
 
@@ -133,30 +148,21 @@ impl Query {
         format.into()
     }
 
-    pub fn rows(&self, cluster: Cluster) -> Vec<Row> {
-        let has_gpus = cluster.nodes.iter().any(|status| status.node.resources.gpus > 0);
-        let value = |what: Trackable, key: &str| match key {
-            "type" => what.kind.into(),
-            "names" => what.name.into(),
-            _ => what.id.to_string(),
-        };
-        match self.entity {
-            Entity::Cluster if self.admits(|_| cluster.name.clone()) => vec![Row::Cluster(Box::new(cluster))],
-            Entity::Qos
-                if self.admits(|key| if ["names", "qoslevel"].contains(&key) { USUAL_QOS } else { "" }.into()) =>
-            {
-                vec![Row::Qos(USUAL_QOS)]
-            }
-            Entity::Trackable => {
-                let counted = trackable::ALL.into_iter().filter(|what| *what != GPU || has_gpus);
-                counted.filter(|what| self.admits(|key| value(*what, key))).map(Row::Trackable).collect()
-            }
-            _ => Vec::new(),
+    pub fn rows(&self, cluster: &Cluster) -> Vec<Row> {
+        // A user or an account may be asked for by what only their associations say.
+        let any_is_admitted = rows::of(self.entity, true, cluster).iter().any(|row| self.admits(row));
+        let mut rows = rows::of(self.entity, self.with_associations, cluster);
+        let is_summary = matches!(self.entity, Entity::Account | Entity::User) && !self.with_associations;
+        rows.retain(|row| if is_summary { any_is_admitted } else { self.admits(row) });
+        for row in rows.iter_mut().filter(|row| self.is_tree && row.contains_key("User")) {
+            row.entry("Account").and_modify(|account| account.insert(0, ' '));
         }
+        rows
     }
 
-    fn admits(&self, value_of: impl Fn(&str) -> String) -> bool {
-        self.conditions.iter().all(|(key, allowed)| allowed.iter().any(|it| it.eq_ignore_ascii_case(&value_of(key))))
+    fn admits(&self, row: &Row) -> bool {
+        let is_among = |allowed: &[String], cell: &String| allowed.iter().any(|it| it.eq_ignore_ascii_case(cell));
+        self.conditions.iter().all(|(title, allowed)| row.get(title).is_some_and(|cell| is_among(allowed, cell)))
     }
 }
 
@@ -185,7 +191,7 @@ mod tests {
         fn a_cluster_is_admitted_if_any_word_names_it(names in prop::collection::vec("(n=|Name=)?[abé]{1,2}", 1..4)) {
             let query = Query::read(Entity::Cluster, &names).unwrap();
             let is_named = names.iter().any(|word| word.rsplit('=').next() == Some("ab"));
-            prop_assert_eq!(query.admits(|_| "AB".into()), is_named);
+            prop_assert_eq!(query.admits(&Row::from([("Cluster", "AB".into())])), is_named);
         }
     }
 }
