@@ -27,6 +27,8 @@ impl State {
             }
         }
         let spec = Arc::make_mut(&mut job.spec);
+        // As in Slurm, root has an account from the start.
+        spec.account = spec.account.take().or((job.owner.uid == 0).then(|| "root".into()));
         spec.no_requeue |= !self.config.requeue && !spec.asks_for_requeue;
         if spec.deadline.is_some_and(|deadline| deadline < now.max(spec.begin.unwrap_or(now))) {
             return Err(Refusal::invalid(

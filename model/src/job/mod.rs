@@ -224,7 +224,7 @@ impl Job {
         self.attempt.as_ref().and_then(|attempt| attempt.exit).unwrap_or_default()
     }
 
-    /// Slurm's `Reason` field.
+    /// Slurm's `Reason` field. A job that is cancelled while it waits keeps the one that it had.
     pub fn reason_name(&self) -> String {
         let name = match (self.cause(), self.hold) {
             (Some(Cause::Exited(Exit { signal: 0, code: 1.. })), _) => "NonZeroExitCode",
@@ -235,15 +235,15 @@ impl Job {
             (Some(Cause::NodeFailure(_)), _) => "NodeDown",
             _ if self.attempt.is_some() => "None",
             (Some(_), _) if self.dependency_standing() == Standing::Failed => "DependencyNeverSatisfied",
-            (Some(_), _) => "None",
-            (None, Some(JobHold::User)) => "JobHeldUser",
-            (None, Some(JobHold::Administrator)) => "JobHeldAdmin",
-            (None, Some(JobHold::LaunchFailure)) => "launch failed requeued held",
-            (None, Some(JobHold::ReservationDeleted)) => "ReservationDeleted",
+            (_, Some(JobHold::User)) => "JobHeldUser",
+            (_, Some(JobHold::Administrator)) => "JobHeldAdmin",
+            (_, Some(JobHold::LaunchFailure)) => "launch failed requeued held",
+            (_, Some(JobHold::ReservationDeleted)) => "ReservationDeleted",
             _ if self.dependency_standing() == Standing::Failed => "DependencyNeverSatisfied",
             _ if self.dependency_standing() == Standing::Open => "Dependency",
             _ if self.deferred_until.is_some() => "BeginTime",
             _ if self.reason == Reason::Maintenance => "ReqNodeNotAvail, Reserved for maintenance",
+            (Some(_), None) => "None",
             (None, None) => return format!("{:?}", self.reason),
         };
         name.into()
