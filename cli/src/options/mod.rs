@@ -213,7 +213,7 @@ impl<S> Syntax<S> {
         self.parse_variables(self.variables)
     }
 
-    /// As in Slurm, a flag is set by an empty variable, by `yes`, and by a number other than 0.
+    /// As in Slurm, a flag is set by an empty variable, by `yes` or `T`, and by a number other than 0.
     pub fn parse_variables(&self, list: &str) -> Result<Given<S>, Failure> {
         let entries = self.entries();
         let mut options = Vec::new();
@@ -221,7 +221,8 @@ impl<S> Syntax<S> {
             let Some(value) = std::env::var_os(variable) else { continue };
             let within = |failure: Failure| failure.within(variable);
             let (entry, value) = (self.find(&entries, long).map_err(within)?, self.text(&value).map_err(within)?);
-            let is_on = values::yes_or_no(value).unwrap_or(value.parse::<i64>().is_ok_and(|number| number != 0));
+            let is_number = value.parse::<i64>().is_ok_and(|number| number != 0);
+            let is_on = values::yes_or_no(value).unwrap_or(is_number || value.eq_ignore_ascii_case("t"));
             let is_given = match (&entry.meaning, entry.takes) {
                 (Meaning::Unimplemented, _) | (_, Takes::Value) => !value.is_empty(),
                 (_, Takes::Nothing) => value.is_empty() || is_on,
