@@ -59,6 +59,8 @@ pub struct JobSpec {
     pub submit_line: String,
     /// The session that it was made in.
     pub submit_session: u32,
+    /// For listings: how many of the largest nodes in its partitions its CPUs would take. The controller sets it.
+    pub nodes_for_cpus: u32,
 }
 
 /// A job that `salloc` made. No step's end is its end.

@@ -145,7 +145,14 @@ pub enum FromTasks {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Measurement {
     pub usage: crate::Usage,
-    pub pids: Vec<u32>,
+    pub processes: Vec<Process>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+    /// `None` for one that a task has started.
+    pub rank: Option<u32>,
 }
 
 /// Events count from zero, and are sent again on a new stream until they are acknowledged.

@@ -28,7 +28,7 @@ structs! {
         name, partition, account, comment, request, time_limit, no_requeue, no_kill, patience, work_dir, submit_dir,
         submit_host, command, batch, allocation, qos, wckey, admin_comment, extra, prefer, licenses, reservation, begin,
         deadline, time_min, warning, mail, nice, priority, kill_on_invalid_dependency, submit_line, submit_session,
-        asks_for_requeue
+        asks_for_requeue, nodes_for_cpus
     }
     Payload { script, arguments, environment }
     Variable { name, value }
@@ -232,7 +232,8 @@ structs! {
     Terminal { rank, rows, columns }
     Interjection { rank, data }
     FileHeader { path, job_name, mode, replaces, modified, accessed }
-    Measurement { usage, pids }
+    Measurement { usage, processes }
+    Process { pid, rank }
 }
 
 oneofs! {

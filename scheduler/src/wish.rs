@@ -23,13 +23,13 @@ pub struct Wish<'a> {
 /// Whether the partition's own limits let the job start.
 pub fn check_partition(spec: &JobSpec, partition: &Partition) -> Result<(), Reason> {
     let (least, most) = (spec.request.min_nodes(), crate::place::max_nodes(&spec.request));
+    // A job that counts neither nodes nor tasks is given the partition's minimum.
+    let is_too_small = most < partition.min_nodes && (spec.request.nodes.is_some() || spec.request.tasks.is_some());
     match partition.state {
         PartitionState::Down => Err(Reason::PartitionDown),
         PartitionState::Inactive => Err(Reason::PartitionInactive),
         _ if spec.time_min.or(spec.time_limit) > Some(partition.max_time) => Err(Reason::PartitionTimeLimit),
-        _ if most < partition.min_nodes || Some(least) > partition.max_nodes.or(Some(least)) => {
-            Err(Reason::PartitionNodeLimit)
-        }
+        _ if is_too_small || Some(least) > partition.max_nodes.or(Some(least)) => Err(Reason::PartitionNodeLimit),
         _ => Ok(()),
     }
 }

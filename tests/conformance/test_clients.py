@@ -73,6 +73,8 @@ def checkpoint(*_):
     os.rename("draft", "requeued")
     sys.exit()
 
+if "SLURM_RESTART_COUNT" in os.environ:
+    sys.exit()
 signal.signal(signal.SIGTERM, lambda *_: None)
 signal.signal(signal.SIGUSR1, checkpoint)
 open("training", "w").close()
@@ -101,7 +103,7 @@ class TestLightning:
         c.wait_file("training")
         c.out(f"scancel --signal=USR1 {job}")
         c.becomes(lambda: c.read("requeued"), "0")
-        c.shows(f"squeue -h -j {job} -O RestartCnt:", ["1"])
+        c.shows(f"squeue -h -t all -j {job} -O RestartCnt:", ["1"])
 
 
 class TestJax:

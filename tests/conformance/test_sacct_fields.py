@@ -1,5 +1,6 @@
 """sacct: what each field shows, and how the table is laid out."""
 
+import os
 import re
 
 HOG = """import time
@@ -68,6 +69,23 @@ def test_job_that_never_started(c):
     c.wait_acct(job, "State", ["PENDING"])
     c.out(f"scancel {job}")
     c.wait_acct(job, "Start,Elapsed,NodeList,ExitCode", ["None|00:00:00|None assigned|0:0"])
+
+
+def test_how_a_cancelled_job_ends_shows_in_its_steps(c):
+    job = c.running("", f"srun sh -c 'exit 2'; touch failed; exec {c.SLEEP}")
+    c.wait_file("failed")
+    c.out(f"scancel {job}")
+    rows = [f"CANCELLED by {os.getuid()}|0:0|2:0", "CANCELLED|0:15|", "FAILED|2:0|"]
+    c.wait_acct(job, "State,ExitCode,DerivedExitCode", rows, options="")
+
+
+def test_a_step_that_a_signal_ended_counts_as_cancelled(c):
+    c.wait_acct(c.submit("", "kill -9 $$"), "State,ExitCode", ["FAILED|0:9", "CANCELLED|0:9"], options="")
+
+
+def test_fields_that_were_removed_name_their_successors(c):
+    c.refused("sacct -o JobID,ReqGRES%20", "ReqGRES has been removed, please use ReqTRES")
+    c.refused("sacct -o allocgres", "AllocGRES has been removed, please use AllocTRES")
 
 
 def test_fields_of_the_job_are_blank_for_its_steps(c):

@@ -35,6 +35,15 @@ def test_default_columns(c):
     assert c.lines("sacctmgr -P list assoc format=acct,maxsubmitjobs,fairshare")[0] == "Account|MaxSubmit|Share"
 
 
+def test_root_has_an_account_from_the_start(c):
+    assert c.lines("sacctmgr -nP list user root") == ["root|root|Administrator"]
+    assert c.lines("sacctmgr -nP list account where cluster=local") == ["root|default root account|root"]
+    assert c.lines("sacctmgr -nP show assoc tree format=account,user,qos") == ["root||normal", " root|root|normal"]
+    assert c.lines("sacctmgr -nP show assoc user=root format=cluster,account,share") == ["local|root|1"]
+    assert c.lines("sacctmgr -nP show qos normal format=name,priority,gracetime") == ["normal|0|00:00:00"]
+    assert c.queue(c.held(), "%a") == "root"
+
+
 def test_a_user_without_accounts(c):
     assert c.out("sacctmgr -n -s list user nobody format=account%256") == ""
     assert c.out("sacctmgr -nP show users withassoc format=account,qos where user=nobody cluster=local") == ""

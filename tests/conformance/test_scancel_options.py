@@ -60,6 +60,12 @@ def test_filters_in_the_environment(c):
     assert remaining(c) == []
 
 
+def test_t_means_true_in_a_variable(c):
+    job = c.held()
+    assert "[y/n]" in c.out(f"scancel {job}", stdin="n\n", env={"SCANCEL_INTERACTIVE": "T"})
+    assert remaining(c) == [job]
+
+
 def test_by_node_and_key(c):
     first, _, _ = c.running("-w node1"), c.running("-w node[2-3]"), c.running("-w node4")
     keyed = c.held("--wckey=drop")

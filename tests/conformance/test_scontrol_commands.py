@@ -156,3 +156,21 @@ def test_reconfigure_leaves_jobs_alone(c):
     assert (c.state(running), c.state(held)) == ("RUNNING", "PENDING")
     c.open_gate()
     c.wait_state(running, "COMPLETED")
+
+
+def test_processes_of_a_job(c):
+    job = c.running("-w node2 -n2", f"srun sh -c 'echo $$ > pid$SLURM_PROCID; {c.SLEEP} & wait'")
+    pids = [c.until(lambda rank=rank: c.read(f"pid{rank}")).strip() for rank in (0, 1)]
+    header, *rows = c.until(lambda: c.table(f"scontrol listpids {job}.0 node2"), lambda rows: len(rows) == 5)
+    assert header == ["PID", "JOBID", "STEPID", "LOCALID", "GLOBALID"]
+    assert sorted(row[1:] for row in rows) == [[job, "0", id, id] for id in ("-", "-", "0", "1")]
+    assert [row[0] for row in rows if row[3] != "-"] == pids
+    assert {row[2] for row in c.table(f"scontrol listpids {job} node2")[1:]} == {"0", "batch"}
+    c.refused(f"scontrol listpids {job} node3", f"no steps for job {job} on node node3")
+
+
+def test_what_a_plain_cluster_has_besides_jobs_and_nodes(c):
+    assert c.table("scontrol show aliases") == [c.NODES]
+    assert c.out("scontrol show federation") == c.out("scontrol show burstbuffer") == ""
+    settings = {words[0]: words[2:] for words in c.table("scontrol show config") if "=" in words}
+    c.has(settings, SLURM_VERSION=c.table("scontrol version")[0][1:2], PreemptMode=["OFF"], PrivateData=["none"])

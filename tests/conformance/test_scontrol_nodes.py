@@ -159,3 +159,10 @@ def test_a_higher_tier_goes_first(c):
     for job in (blocker, *jobs):
         c.wait_state(job, "COMPLETED")
     assert c.read("order").split() == ["urgent", "main"]
+
+
+def test_resuming_a_node_that_is_in_service_is_an_error_but_resumes_the_others(c):
+    c.set_node("node2", "DRAIN")
+    c.refused("scontrol update NodeName=node[1-2] State=RESUME", "Invalid node state specified")
+    assert c.lines("sinfo -h -R") == []
+    c.out("scontrol update NodeName=node1 State=UNDRAIN")

@@ -5,11 +5,12 @@ from datetime import datetime, timedelta
 
 
 def test_letters_of_the_default_partition(c):
-    assert c.lines("sinfo -o %A|%b|%B|%d|%E|%f|%g|%h|%H|%I|%L|%M|%p|%r|%s|%S|%u|%U|%V|%w|%X|%Y|%Z|%z") == [
+    # Slurm sets apart node3, whose features another test has taken away again.
+    assert c.lines("sinfo -n node[1-2] -o %A|%b|%B|%d|%E|%f|%g|%h|%H|%I|%L|%M|%p|%r|%s|%S|%u|%U|%V|%w|%X|%Y|%Z|%z") == [
         "NODES(A/I)|ACTIVE_FEATURES|MAX_CPUS_PER_NODE|TMP_DISK|REASON|AVAIL_FEATURES|GROUPS|OVERSUBSCRIBE|TIMESTAMP|"
         "PRIO_JOB_FACTOR|DEFAULTTIME|PREEMPT_MODE|PRIO_TIER|ROOT|JOB_SIZE|ALLOCNODES|USER|USER|CLUSTER|WEIGHT|SOCKETS|"
         "CORES|THREADS|S:C:T",
-        "0/4|(null)|UNLIMITED|0|none|(null)|all|NO|Unknown|1|n/a|OFF|1|no|1-infinite|all|Unknown|Unknown|N/A|1|4|1|1|4:1:1",
+        "0/2|(null)|UNLIMITED|0|none|(null)|all|NO|Unknown|1|n/a|OFF|1|no|1-infinite|all|Unknown|Unknown|N/A|1|4|1|1|4:1:1",
     ]
 
 

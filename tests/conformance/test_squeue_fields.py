@@ -85,6 +85,26 @@ def test_memory_without_conversion(c):
     assert c.lines("squeue -h -o %m --noconvert") == ["2048M"]
 
 
+def test_half_a_unit_of_memory(c):
+    job = c.held("--mem=1536")
+    c.has(named(c, job, "MinMemory tres-alloc"), MIN_MEMORY="1.50G", TRES_ALLOC="cpu=1,mem=1.50G,node=1,billing=1")
+    c.has(c.job(job), MinMemoryNode="1.50G")
+
+
+def test_a_pending_job_shows_the_nodes_that_its_cpus_need(c):
+    expected = {"-n4": "1", "-n5": "2", "-n3 -c3": "3", "-n8 -N1-4": "2", "-n2 -N2": "2"}
+    jobs = {options: c.held(options) for options in expected}
+    assert {options: c.queue(job, "%D") for options, job in jobs.items()} == expected
+    c.has(c.job(jobs["-n8 -N1-4"]), NumNodes="2-4")
+
+
+def test_a_job_that_is_cancelled_while_it_waits_keeps_its_reason(c):
+    held, deferred = c.held(), c.submit("--begin=now+1hour")
+    c.wait_pending(deferred, "BeginTime")
+    c.out(f"scancel {held} {deferred}")
+    assert [c.queue(job, "%t %r") for job in (held, deferred)] == ["CA JobHeldUser", "CA BeginTime"]
+
+
 def test_all_letters(c):
     job = c.held("-J every")
     titles, row = (line.split("|") for line in c.lines("squeue -o %all"))

@@ -159,3 +159,21 @@ def test_verbose_adds_the_date(c):
     lines = c.lines("squeue -v -o %i")
     assert lines[-2:] == ["JOBID", job]
     assert any(re.fullmatch(r"\w{3} \w{3} \d\d \d\d:\d\d:\d\d \d{4}", line) for line in lines)
+
+
+def test_the_last_of_a_repeated_option_counts(c):
+    first, second = c.held("-J first"), c.held("-J second")
+    for options in (f"-j{first} -j{second}", f"-j{first} {second}", "-n first -n second", "-n second -t R -t PD"):
+        assert ids(c, options) == [second], options
+    c.refused(f"squeue -j {first} {second}", f"Unrecognized option: {second}")
+    c.refused("squeue -l -o %i", "mutually exclusive")
+
+
+def test_accounts_match_in_any_case(c):
+    job = c.held(f"-A {c.user}")
+    assert ids(c, f"-A {c.user.upper()}") == [job]
+
+
+def test_jobs_without_nodes_sort_last_and_those_without_an_end_first(c):
+    waiting, busy = c.held(), c.running("-t 10")
+    assert (ids(c, "-S N"), ids(c, "-S e")) == ([busy, waiting], [waiting, busy])

@@ -67,6 +67,7 @@ def test_suspended_job(c):
     c.out(f"scontrol suspend {job}")
     assert c.lines("sacct -n -P -s S -o JobID,State") == [f"{job}|SUSPENDED", f"{job}.batch|SUSPENDED"]
     c.until(lambda: c.acct(job, "Suspended") != ["00:00:00"])
+    assert c.lines("sacct -n -P -s R -o JobID") == []
     c.out(f"scontrol resume {job}")
     assert c.lines("sacct -n -P -s S -o JobID") == []
 
@@ -93,9 +94,9 @@ def test_statistics_as_json(c):
     assert [(row["user"], row["user_id"]) for row in statistics["rpcs_by_user"]] == [(c.user, os.getuid())]
 
 
-def test_there_are_no_accounts_to_list_or_change(c):
+def test_an_account_is_only_a_label(c):
     c.finished("-A lab")
-    assert c.out("sacctmgr -n list account") + c.out(f"sacctmgr -n -s list user {c.user} format=account%256") == ""
+    assert c.lines("sacctmgr -nP list account format=account") == ["root"]
     assert c.lines("sacctmgr -nP list qos format=name,maxwall") == ["normal|"]
     c.refused("sacctmgr -i add account lab", "'add' is not implemented")
     c.refused("sacctmgr list events", "listing events is not implemented")

@@ -1,8 +1,11 @@
 """squeue and sinfo where they follow newer Slurm than 22.05, or need a cluster of a particular shape."""
 
 import json
+import os
+import pty
 import signal
 import subprocess
+from contextlib import suppress
 
 
 def number(value):
@@ -15,6 +18,18 @@ def document(c, command):
     assert whole["meta"]["slurm"]["cluster"] == "local"
     assert whole["meta"]["plugin"]["data_parser"] == "data_parser/v0.0.42"
     return whole
+
+
+def on_a_terminal(c, command):
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(command.split(), stdin=subprocess.DEVNULL, stdout=terminal, env=c.env):
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # The end of a terminal's output reads as EIO.
+            while more := os.read(screen, 4096):
+                shown += more
+    os.close(screen)
+    return shown.decode()
 
 
 def test_jobs_and_steps_as_json(c):
@@ -50,6 +65,30 @@ def test_json_cannot_steer_a_terminal(c):
     c.sbatch("--hold --wrap true -J", name)
     text = c.out("squeue --json", env={"SLURM_JSON": "compact"})
     assert text.rstrip("\n").isprintable() and json.loads(text)["jobs"][0]["name"] == name
+
+
+def test_every_command_with_json_has_yaml(c):
+    c.held("-J 'a: b'")
+    for command in ("squeue", "sinfo", "sacct", "sdiag", "scontrol show job", "scontrol ping"):
+        lines = c.lines(f"{command} --yaml")
+        assert lines[:3] == ["%YAML 1.1", "---", "errors: []"] and '    cluster: "local"' in lines, command
+    assert '    name: "a: b"' in c.lines("squeue --yaml")
+
+
+def test_no_listing_shows_a_users_control_characters(c):
+    text = "a\x1b[2J\x9b\r\nb"
+    options = [f"--{option}={text}" for option in ("job-name", "comment", "account", "wckey", "output")]
+    job = c.sbatch("", *options, c.write("job.sh", f"#!/bin/sh\nsrun -J '{text}' {c.SLEEP}\n".replace("\r\n", "")))
+    c.until(lambda: c.lines(f"squeue -h -s {job}.0"))
+    c.out("scontrol update NodeName=node4 State=DRAIN", f"Reason={text}", f"Comment={text}")
+    for command in (
+        *("squeue -o %all", "squeue -s -o %all", "squeue -O StdOut:,Command:", "squeue --yaml", "sinfo -R"),
+        *("sinfo -O Comment:", "sacct -o ALL", "sacct -P -o ALL", "sacct --json", "scancel -i --me"),
+        *("scontrol show job", "scontrol show step", "scontrol -o show node"),
+        *(f"sacct -B -j {job}", f"scontrol write batch_script {job} -"),
+    ):
+        shown = on_a_terminal(c, command)
+        assert "[2J" in shown and shown.replace("\r\n", "").isprintable(), command
 
 
 def test_nodes_and_reservations_as_json(c):

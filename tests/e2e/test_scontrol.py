@@ -109,8 +109,8 @@ def test_json(c):
     def shown(what, **how):
         return json.loads(c.out(f"scontrol --json show {what}", **how))
 
-    job = c.running("-J shown")
-    c.reserve("later", "StartTime=2037-01-02 Duration=60 Nodes=node1")
+    job = c.running("-J shown -w node1")
+    c.reserve("later", "StartTime=2037-01-02 Duration=60 Nodes=node4")
     c.has(shown(f"job {job}")["jobs"][0], job_id=int(job), name="shown", job_state=["RUNNING"])
     assert [step["id"] for step in shown(f"step {job}")["steps"]] == [f"{job}.batch"]
     assert [node["name"] for node in shown("node node[2-3]")["nodes"]] == ["node2", "node3"]
@@ -138,7 +138,7 @@ def test_what_drover_cannot_do_is_refused_by_name(c):
         "shutdown": "shutdown",
         "show topology": "show topology",
         "write config": "write config",
-        "--yaml show node": "--yaml",
+        "--yaml show config": "--yaml",
         "create NodeName=node9": "create NodeName",
         f"update StepId={job}.0 TimeLimit=5": "stepid",
         f"update JobId={job} Contiguous=yes": "Contiguous",
@@ -170,6 +170,14 @@ def test_wait_job_waits_for_the_prolog(local):
     assert c.state(job) == "CONFIGURING" and waiter.poll() is None
     c.open_gate()
     assert c.reap(waiter) == 0 and f"Nodes are ready for job {job}" in c.read("spawned.log")
+
+
+def test_the_job_of_a_process(c):
+    job = c.running("-t 10", f"echo $$ > pid; {c.SLEEP}")
+    first, second = c.lines(f"scontrol pidinfo {c.pid_in('pid')}")
+    assert first == f"Slurm job id {job} ends at {c.queue(job, '%e')}" and 500 < int(second.split()[-1]) <= 600
+    assert [str(c.pid_in("pid")), job, "batch", "0", "0"] in c.table("scontrol listpids")
+    c.refused(f"scontrol pidinfo {os.getpid()}", "Invalid job id specified")
 
 
 def test_ping_says_when_the_controller_is_down(c):

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use drover_model::api::{Grant, Visit};
-use drover_model::tasks::{Access, Attach, FromTasks, Measurement, Program, ToTasks};
+use drover_model::tasks::{Access, Attach, FromTasks, Measurement, Process, Program, ToTasks};
 use drover_model::{JobId, NodeName, StepId, Usage};
 use drover_proto::v1::tasks_client::TasksClient;
 use drover_proto::{MAX_MESSAGE, Wire, v1};
@@ -68,14 +68,14 @@ impl Client {
         JoinSet::from_iter(calls).join_all().await.into_iter().collect()
     }
 
-    /// What the tasks of a running step have used so far, and by node the process ids of those that still run.
-    pub async fn measure(&self, job: JobId, step: StepId) -> Result<(Usage, BTreeMap<NodeName, Vec<u32>>), Failure> {
+    /// What the tasks of a running step have used so far, and by node the processes that still run.
+    pub async fn measure(&self, job: JobId, step: StepId) -> Result<(Usage, BTreeMap<NodeName, Vec<Process>>), Failure> {
         let grant = self.visit(Visit { job, step: Some(step), access: Access::Measure }).await?;
         let (mut whole, mut by_node) = (grant.step.usage, BTreeMap::new());
         for (_, mut call) in self.call_nodes(&grant).await? {
-            if let FromTasks::Measured(Measurement { usage, pids }) = call.next_within(self.patience).await? {
+            if let FromTasks::Measured(Measurement { usage, processes }) = call.next_within(self.patience).await? {
                 whole = whole.with(usage);
-                by_node.insert(call.node, pids);
+                by_node.insert(call.node, processes);
             }
         }
         Ok((whole, by_node))

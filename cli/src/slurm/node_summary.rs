@@ -2,7 +2,7 @@
 
 use drover_model::api::{Cluster, NodeStatus};
 use drover_model::config::Partition;
-use drover_model::{Node, NodeState, Reservation, ReservationFlag, Timestamp};
+use drover_model::{Node, NodeName, NodeState, Reservation, ReservationFlag, Timestamp};
 
 use super::summary;
 
@@ -109,4 +109,15 @@ pub fn total_cpus<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> u64 {
 
 pub fn reserved_cpus(reservation: &Reservation, cluster: &Cluster) -> u64 {
     total_cpus(reservation.nodes.iter().filter_map(|name| cluster.node(name)).map(|status| &status.node))
+}
+
+pub fn this_host() -> Option<NodeName> {
+    nix::unistd::gethostname().ok()?.to_str()?.split('.').next()?.parse().ok()
+}
+
+/// The node that has this host's name, and those of a local cluster.
+pub fn nodes_here(cluster: &Cluster) -> Vec<NodeName> {
+    let (host, is_local) = (this_host(), cluster.listen.ip().is_loopback());
+    let names = cluster.nodes.iter().map(|status| &status.node.name);
+    names.filter(|name| is_local || Some(*name) == host.as_ref()).cloned().collect()
 }

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use drover_model::api::JobFilter;
+use drover_model::tasks::Process;
 use drover_model::text::joined;
 use drover_model::{Job, JobId, Step, StepId, Usage};
 
@@ -79,7 +80,7 @@ struct Row {
     step: Step,
     usage: Usage,
     nodes: String,
-    pids: Vec<u32>,
+    processes: Vec<Process>,
     units: Units,
 }
 
@@ -107,7 +108,7 @@ fn fields() -> Vec<Field<Row>> {
     let own: [Field<Row>; 3] = [
         field("JobID", -12, |r| text(format!("{}.{}", r.job, r.step.id))),
         field("Nodelist", 20, |r| text(&r.nodes)),
-        field("Pids", 20, |r| text(joined(&r.pids, ","))),
+        field("Pids", 20, |r| text(joined(r.processes.iter().map(|process| process.pid), ","))),
     ];
     ruled::sorted(own.into_iter().chain(usage::fields()))
 }
@@ -169,10 +170,10 @@ impl Options {
             complain(format_args!("sstat: measuring StepId={job}.{} on {}", step.id, step.node_list()));
         }
         let (usage, by_node) = client.measure(job, step.id).await?;
-        let row = |nodes, pids| Row { job, step: step.clone(), usage, nodes, pids, units: self.units };
+        let row = |nodes, processes| Row { job, step: step.clone(), usage, nodes, processes, units: self.units };
         Ok(match self.by_node {
-            true => by_node.into_iter().map(|(node, pids)| row(node.to_string(), pids)).collect(),
-            false => vec![row(step.node_list(), by_node.into_iter().flat_map(|(_, pids)| pids).collect())],
+            true => by_node.into_iter().map(|(node, processes)| row(node.to_string(), processes)).collect(),
+            false => vec![row(step.node_list(), by_node.into_values().flatten().collect())],
         })
     }
 }

@@ -20,8 +20,12 @@ pub fn allocated(job: &Job) -> Resources {
     job.shares().iter().map(|share| share.resources()).sum()
 }
 
+/// Those that it has, or else the fewest that it can do with.
 pub fn nodes(job: &Job) -> u32 {
-    if job.attempt.is_some() { job.shares().len() as u32 } else { job.spec.request.min_nodes() }
+    match job.attempt {
+        Some(_) => job.shares().len() as u32,
+        None => job.spec.request.min_nodes().max(job.spec.nodes_for_cpus),
+    }
 }
 
 pub fn tasks(job: &Job) -> u32 {
@@ -91,12 +95,14 @@ pub fn is_hidden(job: &Job, partitions: &[Partition]) -> bool {
     job.partition().split(',').all(|name| partitions.iter().any(|its| its.is_hidden && its.name == name))
 }
 
-/// A step may use all of the job's memory on its node, unless that goes by CPUs.
-pub fn step_memory(job: &Job, part: &StepShare) -> Megabytes {
+/// Unless it asked for less, a step may use all of the job's memory on its node, or all that goes with its CPUs.
+pub fn step_memory(job: &Job, step: &Step, part: &StepShare) -> Megabytes {
     let share = job.attempt.as_ref().and_then(|attempt| attempt.shares.get(attempt.share_index(&part.node)?));
     let whole = share.map(|share| share.memory).unwrap_or_default();
-    match job.spec.request.memory {
+    match step.memory.or(job.spec.request.memory) {
+        Some(Memory::PerNode(amount)) if amount.0 > 0 => amount.min(whole),
         Some(Memory::PerCpu(each)) => each.times(part.cpus).min(whole),
+        Some(Memory::PerGpu(each)) if step.memory.is_some() => each.times(part.gpus.len() as u32).min(whole),
         _ => whole,
     }
 }

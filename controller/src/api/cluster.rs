@@ -28,15 +28,35 @@ pub fn describe(state: &State, started: Timestamp, with_nodes: bool) -> Cluster 
     }
 }
 
+/// What programs look for in Slurm's configuration, and what describes Drover in its terms.
+const FIXED_SETTINGS: [(&str, &str); 17] = [
+    ("AccountingStorageEnforce", "none"),
+    ("AccountingStorageTRES", "cpu,mem,energy,node,billing,fs/disk,vmem,pages,gres/gpu"),
+    // Programs take this for a sign that sacct works.
+    ("AccountingStorageType", "accounting_storage/slurmdbd"),
+    ("AccountingStoreFlags", "job_comment,job_env,job_extra,job_script"),
+    ("FirstJobId", "1"),
+    ("GresTypes", "gpu"),
+    ("JobAcctGatherType", "jobacct_gather/linux"),
+    ("KillOnBadExit", "0"),
+    ("MaxMemPerNode", "UNLIMITED"),
+    ("MpiDefault", "none"),
+    ("OverTimeLimit", "0 min"),
+    ("PreemptMode", "OFF"),
+    ("PreemptType", "preempt/none"),
+    ("PriorityType", "priority/basic"),
+    ("PrivateData", "none"),
+    ("SelectType", "select/cons_tres"),
+    ("SelectTypeParameters", "CR_CPU_MEMORY"),
+];
+
 /// Under Slurm's names where it has them. The database's URL stays out, as it may hold a password.
 fn settings(config: &Config, started: Timestamp) -> Vec<Variable> {
     let seconds = |duration: Duration| format!("{} sec", duration.as_secs());
     let unless_empty = |text: String| Some(text).filter(|text| !text.is_empty());
     let hooks = &config.node_hooks;
     let mut settings = Variables::default();
-    settings.set("AccountingStorageEnforce", "none");
-    // Programs take this for a sign that sacct works.
-    settings.set("AccountingStorageType", "accounting_storage/slurmdbd");
+    FIXED_SETTINGS.into_iter().for_each(|(name, value)| settings.set(name, value));
     settings.set_or_remove("AdminHosts", unless_empty(hostlist::compress(&config.admin_hosts)));
     settings.set_or_remove("Administrators", unless_empty(config.administrators.join(",")));
     settings.set("BOOT_TIME", started.format(&TimeZone::system()));
@@ -46,7 +66,6 @@ fn settings(config: &Config, started: Timestamp) -> Vec<Variable> {
     settings.set_or_remove("Epilog", hooks.epilog.as_ref());
     settings.set_or_remove("EpilogSlurmctld", config.controller_epilog.as_ref());
     settings.set("EpilogTimeout", seconds(hooks.epilog_timeout));
-    settings.set("GresTypes", "gpu");
     settings.set("HealthEvictAfter", seconds(config.health.evict_after));
     settings.set("HealthMaxQuietPeriod", seconds(config.health.max_quiet_period));
     settings.set("HealthObserveOnly", if config.health.observe_only { "Yes" } else { "No" });
@@ -60,13 +79,10 @@ fn settings(config: &Config, started: Timestamp) -> Vec<Variable> {
     settings.set("MaxBatchRequeue", config.max_requeues);
     settings.set("MinJobAge", seconds(RECENT));
     settings.set_or_remove("Patience", config.patience.map(seconds));
-    settings.set("PriorityType", "priority/basic");
     settings.set_or_remove("Prolog", hooks.prolog.as_ref());
     settings.set_or_remove("PrologSlurmctld", config.controller_prolog.as_ref());
     settings.set("PrologTimeout", seconds(hooks.prolog_timeout));
     settings.set("SchedulerType", if config.backfill_depth > 0 { "sched/backfill" } else { "sched/builtin" });
-    settings.set("SelectType", "select/cons_tres");
-    settings.set("SelectTypeParameters", "CR_CPU_MEMORY");
     settings.set("SlurmctldPort", config.listen.port());
     settings.set_or_remove("SubmitFilter", config.submit_filter.as_ref());
     settings.set_or_remove("TaskEpilog", hooks.task_epilog.as_ref());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_model::api::{Submission, Trial};
 use drover_model::config::{Partition, PartitionState};
 use drover_model::text::{excerpt, joined};
-use drover_model::{Job, JobSpec, Memory, Node, Reason, Refusal, TimeLimit, Timestamp, User};
+use drover_model::{Job, JobSpec, Memory, Node, Reason, Refusal, Request, TimeLimit, Timestamp, User};
 
 use super::State;
 
@@ -51,6 +51,20 @@ impl State {
         Ok(Trial { job: job.id, start: at, cpus, nodes, partition: start.partition })
     }
 
+    fn nodes_for_cpus(&self, request: &Request, partitions: &[&Partition]) -> u32 {
+        let tasks = request.min_cpus().div_ceil(request.task_cpus());
+        let offered = self.nodes().filter(|node| partitions.iter().any(|partition| partition.contains(&node.name)));
+        let mut most_tasks = 1;
+        for node in offered {
+            most_tasks = most_tasks.max(node.resources.cpus / request.task_cpus());
+            // Nearly every job is settled by the first node.
+            if most_tasks >= tasks {
+                break;
+            }
+        }
+        tasks.div_ceil(most_tasks)
+    }
+
     pub(super) fn vet(&self, spec: &mut JobSpec, owner: &User) -> Result<(), Refusal> {
         spec.check_limits()?;
         spec.request.normalise()?;
@@ -68,6 +82,7 @@ impl State {
         if spec.time_limit.is_some_and(|limit| spec.time_min > Some(limit)) {
             return Err(Refusal::invalid("Invalid time-min specification: it is above the time limit"));
         }
+        spec.nodes_for_cpus = self.nodes_for_cpus(&spec.request, &partitions);
         let check = |nodes: &[&Node]| {
             let checks = partitions.iter().map(|partition| drover_scheduler::check_possible(spec, partition, nodes));
             checks.reduce(Result::or).unwrap_or(Ok(()))

@@ -100,7 +100,9 @@ impl JobFilter {
         allows(&self.users, |user| *user == job.owner.name || user.parse() == Ok(job.owner.uid))
             && allows(&self.names, |name| name.eq_ignore_ascii_case(&job.spec.name))
             && allows(&self.partitions, |name| job.partition().split(',').any(|its| its == name))
-            && allows(&self.accounts, |name| Some(name) == job.spec.account.as_ref())
+            && allows(&self.accounts, |name| {
+                job.spec.account.as_ref().is_some_and(|its| its.eq_ignore_ascii_case(name))
+            })
             && allows(&self.states, |wanted| *wanted == state)
             && allows(&self.nodes, |node| job.attempt.as_ref().is_some_and(|run| run.share_index(node).is_some()))
             && (!state.has_ended() || self.ended_since.is_some_and(|since| job.ended() >= Some(since)))

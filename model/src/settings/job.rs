@@ -11,8 +11,8 @@ use crate::{
 pub const JOB_KEYS: &str = "JobName Name Comment AdminComment Extra WCKey TimeLimit EndTime Requeue MailType MailUser \
     ArrayTaskThrottle Priority Nice Partition Account QOS Reservation ReservationName Dependency StartTime EligibleTime \
     Deadline TimeMin NumNodes ReqNodes NumTasks NumCPUs ReqProcs TasksPerNode CPUsPerTask MinCPUsNode MinMemoryNode \
-    MinMemoryCPU Gres TresPerNode Features Prefer Licenses ReqNodeList ExcNodeList OverSubscribe WorkDir StdIn StdOut \
-    StdErr";
+    MinMemoryCPU Gres TresPerNode Features Prefer Licenses ReqNodeList ExcNodeList OverSubscribe Shared WorkDir StdIn \
+    StdOut StdErr";
 
 /// These come first in `JOB_KEYS`, and may also change once the job has started.
 const KEYS_OF_RUNNING_JOBS: usize = 14;
@@ -62,7 +62,9 @@ impl Job {
                 let started = attempt.started + attempt.suspended_for;
                 instant(value, now)?.since(started).as_secs().div_ceil(60).try_into().ok()
             }
-            (_, None, _) => return Ok(value.parse()?),
+            (_, None, _) => {
+                return value.parse().map_err(|why| Refusal::invalid(format!("Invalid TimeLimit value: {why}")));
+            }
             (_, Some(change), TimeLimit::Minutes(minutes)) => match change.parse()? {
                 TimeLimit::Minutes(more) if value.starts_with('+') => minutes.checked_add(more),
                 TimeLimit::Minutes(less) => minutes.checked_sub(less),
@@ -129,7 +131,7 @@ impl JobSpec {
             "Licenses" => self.licenses = License::list(value)?,
             "ReqNodeList" => request.required = hostlist::expand(value)?,
             "ExcNodeList" => request.excluded = hostlist::expand(value)?,
-            "OverSubscribe" => request.exclusive = !value.eq_ignore_ascii_case("ok") && !yes_or_no(value)?,
+            "OverSubscribe" | "Shared" => request.exclusive = !value.eq_ignore_ascii_case("ok") && !yes_or_no(value)?,
             "WorkDir" if value.starts_with('/') => self.work_dir = value.into(),
             "WorkDir" => return Err(SpellingError::new(value, "an absolute path").into()),
             stream => {

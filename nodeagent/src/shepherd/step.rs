@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use drover_model::link::{Script, StepResult};
-use drover_model::tasks::{Assignment, CheckedAttach, Measurement, TaskEvent, TaskExit};
+use drover_model::tasks::{Assignment, CheckedAttach, Measurement, Process, TaskEvent, TaskExit};
 use drover_model::text::printable;
 use drover_model::variables::Variable;
 use drover_model::{Cause, Exit, StepId, Timestamp, Usage};
@@ -162,11 +162,13 @@ impl Step {
 
     pub fn measure(&self) -> Measurement {
         let all = processes::descendants(Pid::this());
-        let mut whole = Measurement { usage: self.usage, pids: Vec::new() };
+        let mut whole = Measurement { usage: self.usage, processes: Vec::new() };
         for task in &self.running {
             let members = processes::members_of(&[task.process.pid], &all);
             whole.usage = whole.usage.with(usage::of_running(task.rank, &members));
-            whole.pids.extend(members.iter().map(|pid| pid.as_raw() as u32));
+            let rank = |pid| (pid == task.process.pid).then_some(task.rank);
+            let process = |pid: Pid| Process { pid: pid.as_raw() as u32, rank: rank(pid) };
+            whole.processes.extend(members.into_iter().map(process));
         }
         whole
     }

@@ -110,7 +110,7 @@ pub fn columns_by<'a, R>(
 /// Whether it aligns left, and the width.
 fn read_size(size: &str) -> Result<(bool, usize), SpellingError> {
     let digits = size.strip_prefix('-');
-    Ok((digits.is_some(), table::width(digits.unwrap_or(size))?))
+    Ok((digits.is_some(), table::width(digits.unwrap_or(size.trim_start_matches('+')))?))
 }
 
 /// What `-n`, `-p`, `-P` and `--delimiter` choose.

@@ -49,7 +49,7 @@ impl Amounts {
     pub fn of_step(job: &Job, step: &Step) -> Amounts {
         let held = |part: &StepShare| Resources {
             cpus: part.cpus,
-            memory: summary::step_memory(job, part),
+            memory: summary::step_memory(job, step, part),
             gpus: part.gpus.len() as u32,
         };
         Amounts::of(step.shares.iter().map(held).sum(), step.shares.len() as u64)

@@ -30,6 +30,10 @@ impl Row<'_> {
         self.planned().saturating_mul(self.job.spec.request.min_cpus().into())
     }
 
+    fn requested_nodes(&self) -> u64 {
+        self.job.spec.request.min_nodes().into()
+    }
+
     fn uid(&self) -> u32 {
         let owner = &self.job.owner;
         self.view.manner.uses_local_uid.then(|| people::uid_of(&owner.name)).flatten().unwrap_or(owner.uid)
@@ -69,7 +73,7 @@ pub fn all<'a>() -> Vec<Field<Row<'a>>> {
         field("CPUTime", 10, |r| figure(long_clock(r.cpu_seconds()))),
         field("CPUTimeRAW", 10, |r| figure(r.cpu_seconds())),
         field("DBIndex", -21, |r| figure(r.job.id)),
-        field("DerivedExitCode", 15, |r| r.of_job(|job| text(summary::derived_exit(job)))),
+        field("DerivedExitCode", 15, |r| r.of_job(|_| text(r.derived_exit()))),
         field("Elapsed", 10, |r| figure(long_clock(r.elapsed()))),
         field("ElapsedRaw", 10, |r| figure(r.elapsed())),
         field("Eligible", 19, |r| date(r.times.eligible)),
@@ -87,7 +91,9 @@ pub fn all<'a>() -> Vec<Field<Row<'a>>> {
         field("Licenses", 10, |r| r.of_job(|job| text(summary::licenses(job)))),
         field("McsLabel", 12, |_| BLANK),
         field("NCPUS", 10, |r| figure(r.cpus())),
-        field("NNodes", 8, |r| figure(r.step.map_or(summary::nodes(r.job).into(), |_| r.allocated_nodes()))),
+        field("NNodes", 8, |r| {
+            figure(r.step.map_or(r.allocated_nodes().max(r.requested_nodes()), |_| r.allocated_nodes()))
+        }),
         field("NodeList", 15, |r| text(r.node_list())),
         field("Partition", 10, |r| r.of_job(|job| text(job.partition()))),
         field("Planned", 10, |r| r.of_job(|_| figure(long_clock(r.planned())))),
@@ -95,12 +101,12 @@ pub fn all<'a>() -> Vec<Field<Row<'a>>> {
         field("PlannedCPURAW", 13, |r| r.of_job(|_| figure(r.planned_cpu_seconds()))),
         field("Priority", 10, |r| r.of_job(|job| figure(job.priority()))),
         field("QOS", 10, |r| r.of_job(|job| text(summary::qos(job)))),
-        field("QOSRAW", 6, |r| r.of_job(|_| figure(0))),
+        field("QOSRAW", 6, |r| r.of_job(|job| figure(u8::from(summary::qos(job) == summary::USUAL_QOS)))),
         field("QOSREQ", 10, |r| r.of_job(|job| optional(job.spec.qos.as_ref()))),
         field("Reason", 22, |r| r.of_job(|job| text(reason(job)))),
         field("ReqCPUS", 8, |r| figure(r.step.map_or(r.job.spec.request.min_cpus(), |step| step.cpus()))),
         field("ReqMem", 10, |r| r.of_job(|job| text(r.view.manner.units.memory(job.spec.request.least().memory)))),
-        field("ReqNodes", 8, |r| text(r.step.map_or(r.job.spec.request.min_nodes().into(), |_| r.allocated_nodes()))),
+        field("ReqNodes", 8, |r| text(r.step.map_or(r.requested_nodes(), |_| r.allocated_nodes()))),
         field("ReqTRES", 10, |r| r.of_job(|job| text(Amounts::requested(job).text(r.view.manner.units)))),
         field("Reservation", 20, |r| r.of_job(|job| optional(job.spec.reservation.as_ref()))),
         field("ReservationId", 8, |_| BLANK),

@@ -99,7 +99,7 @@ fn outcome(row: &Row) -> Value {
     });
     json!({
         "allocation_nodes": row.allocated_nodes(),
-        "derived_exit_code": exit(summary::derived_exit(job)),
+        "derived_exit_code": exit(row.derived_exit()),
         "exit_code": exit(row.exit()),
         "failed_node": or_empty(row.failed_node()),
         "flags": Value::from_iter(Flag::of(job).iter().map(|it| flag(*it))),

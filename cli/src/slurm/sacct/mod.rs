@@ -18,6 +18,7 @@ use row::{Row, View};
 use window::Window;
 
 use super::accounting::ruled;
+use super::keywords::among;
 use crate::client::Client;
 use crate::failure::{Failure, Outcome};
 use crate::output::{complain, print, print_foreign};
@@ -43,6 +44,10 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
 
 async fn table(options: &Options) -> Result<String, Failure> {
     let format = options.format();
+    if let Some(name) = format.split([',', '%']).find_map(|name| among(name, "ALLOCGRES REQGRES")) {
+        let name = if name == "reqgres" { "Req" } else { "Alloc" };
+        return Err(Failure::new(format!("{name}GRES has been removed, please use {name}TRES")).led_by("sacct: fatal"));
+    }
     let shows_cluster = ruled::columns(&fields::all(), &format)?.iter().any(|column| column.field.title == "Cluster");
     let (view, records) = look_up(&Client::new()?, options, shows_cluster).await?;
     let rows: Vec<Row> = records.iter().flat_map(|record| options.selection.rows(record, &view)).collect();

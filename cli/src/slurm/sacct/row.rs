@@ -1,7 +1,7 @@
 //! A job or one of its steps, as accounting sees it.
 
 use drover_model::api::JobRecord;
-use drover_model::{Cause, Exit, Job, JobState, NodeName, Step, Timestamp, Usage};
+use drover_model::{Cause, Exit, Job, JobState, NodeName, Step, TimeLimit, Timestamp, Usage};
 
 use super::window::Window;
 use crate::slurm::accounting::trackable::Amounts;
@@ -133,9 +133,11 @@ impl<'a> Row<'a> {
     }
 
     /// Accounting has no COMPLETING: until its nodes are cleared, a job's end is not final.
+    /// A step that a signal ended counts as cancelled, whoever sent it.
     pub fn state(&self) -> JobState {
         match (self.step.map(Step::state), self.job.state()) {
             (Some(JobState::Running), JobState::Suspended) => JobState::Suspended,
+            (Some(JobState::Failed), _) if self.exit().signal > 0 => JobState::Cancelled,
             (Some(state), _) => state,
             (None, JobState::Configuring | JobState::Completing) => JobState::Running,
             (None, state) => state,
@@ -149,8 +151,17 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// Slurm closes a job's record when it stops the job, so how the script then ends shows in its step alone.
+    fn was_stopped(&self) -> bool {
+        matches!(self.job.cause(), Some(Cause::Cancelled(_) | Cause::TimeLimit | Cause::Requeued))
+    }
+
     pub fn exit(&self) -> Exit {
-        self.step.map_or_else(|| self.job.exit(), |step| step.exit)
+        self.step.map_or(if self.was_stopped() { Exit::SUCCESS } else { self.job.exit() }, |step| step.exit)
+    }
+
+    pub fn derived_exit(&self) -> Exit {
+        Some(summary::derived_exit(self.job)).filter(|exit| exit.signal == 0 || !self.was_stopped()).unwrap_or_default()
     }
 
     /// The node whose fault ended the job.
@@ -171,9 +182,9 @@ impl<'a> Row<'a> {
         self.times.started.map_or(0, |started| until.seconds_since(started).saturating_sub(self.suspended()))
     }
 
-    /// A job that named none gets its partition's when it starts.
+    /// Until it starts, a job without one is said to have its partition's.
     pub fn has_time_limit(&self) -> bool {
-        self.job.spec.time_limit.is_some() || self.job.attempt.is_some()
+        self.job.time_limit() != TimeLimit::Unlimited || self.job.attempt.is_some()
     }
 
     /// How long it waited while it was eligible.

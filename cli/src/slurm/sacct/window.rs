@@ -76,7 +76,7 @@ impl Window {
         let Times { eligible, started, ended, .. } = Times::of(job);
         match state {
             JobState::Pending => self.sees(eligible, started.or(ended)),
-            JobState::Running => self.sees(started, ended),
+            JobState::Running => self.sees(started, job.attempt.as_ref().and_then(|its| its.suspended_since).or(ended)),
             // Of earlier suspensions only the total is known, so they count if the window holds the whole run.
             JobState::Suspended => job.attempt.as_ref().is_some_and(|attempt| {
                 let holds_run = self.start <= attempt.started && self.meets(ended.or(started), None);

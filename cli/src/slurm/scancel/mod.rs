@@ -106,7 +106,7 @@ impl Options {
             Some(step) => signal(Target::Step(step)),
             None if self.kills() && (!self.batch || self.full || job.attempt.is_none()) => Edit::Cancel,
             None if self.full => signal(Target::Everything),
-            None if self.batch => signal(Target::Step(StepId::Batch)),
+            None if self.batch && job.attempt.is_some() => signal(Target::Step(StepId::Batch)),
             None => signal(Target::Steps),
         }
     }

@@ -4,7 +4,7 @@ use drover_model::api::Verb;
 use drover_model::text::{excerpt, nearest};
 
 use super::jobs::Action;
-use super::{Console, Done, ERROR, USAGE, Voice, during, jobs, not_implemented, show, status, update};
+use super::{Console, Done, ERROR, USAGE, Voice, during, jobs, not_implemented, processes, show, status, update};
 use crate::failure::Failure;
 use crate::options::VERSION;
 use crate::output::{complain, print};
@@ -15,6 +15,8 @@ enum Command {
     Show,
     Change(Verb),
     OnJobs(Action),
+    ListPids,
+    PidInfo,
     Notify,
     WaitJob,
     Write,
@@ -40,8 +42,10 @@ const COMMANDS: &[Keyword<Command>] = &[
     ("HIde", Command::Switch(|console| console.options.all = false)),
     ("HOLD", Command::OnJobs(Action::Hold)),
     ("HOLDU", Command::OnJobs(Action::UserHold)),
+    ("Listpids", Command::ListPids),
     ("Notify", Command::Notify),
     ("Oneliner", Command::Switch(|console| console.options.oneliner = true)),
+    ("PIDinfo", Command::PidInfo),
     ("PINg", Command::Ping),
     ("QUIEt", Command::Switch(|console| console.options.voice = Voice::Quiet)),
     ("QUIT", Command::Switch(|console| console.has_quit = true)),
@@ -62,7 +66,7 @@ const COMMANDS: &[Keyword<Command>] = &[
 ];
 
 const UNIMPLEMENTED: &str = "ABORT CALlerid CANcel_reboot ERrnumstr FSDampeningfactor GETADdrs GETEnt GETHost \
-    LISTJobs LISTSteps Listpids PIDinfo POWer REBoot_nodes SCHedloglevel SETdebug SETDEBUGFlags SHUTDOWN TAKEOVER TOKen";
+    LISTJobs LISTSteps POWer REBoot_nodes SCHedloglevel SETdebug SETDEBUGFlags SHUTDOWN TAKEOVER TOKen";
 
 impl Command {
     /// The fewest and the most words that may follow it.
@@ -71,7 +75,8 @@ impl Command {
             Command::Show | Command::Change(Verb::Delete) => (1, 2),
             Command::Change(_) | Command::OnJobs(_) => (1, usize::MAX),
             Command::Notify => (2, usize::MAX),
-            Command::WaitJob => (1, 1),
+            Command::WaitJob | Command::PidInfo => (1, 1),
+            Command::ListPids => (0, 2),
             Command::Write => (1, 3),
             Command::Cluster => (0, 1),
             _ => (0, 0),
@@ -91,6 +96,8 @@ pub async fn run(console: &mut Console, words: &[&str]) -> Done {
         Command::Show => show::run(console, rest[0], rest.get(1).copied()).await,
         Command::Change(verb) => update::run(console, verb, rest).await,
         Command::OnJobs(action) => jobs::act(console, action, rest).await,
+        Command::ListPids => processes::list(console, rest.first().copied(), rest.get(1).copied()).await,
+        Command::PidInfo => processes::owner_of(console, rest[0]).await,
         Command::Notify => jobs::notify(console, rest[0], &rest[1..].join(" ")).await,
         Command::WaitJob => status::wait_job(console, rest[0]).await,
         Command::Write => write(console, rest[0], &rest[1..]).await,

@@ -6,6 +6,7 @@ mod commands;
 mod hosts;
 mod job_list;
 mod jobs;
+mod processes;
 mod show;
 mod status;
 mod update;
@@ -26,7 +27,7 @@ use crate::output::{complain, print};
 const USAGE: &str = "scontrol [OPTION...] [COMMAND]
 
   show job [ID] | step [ID[.STEP]] | node [NODES] | config [NAME]
-  show partition [NAME] | reservation [NAME] | licenses [NAME]
+  show partition [NAME] | reservation [NAME] | licenses [NAME] | aliases [HOST]
   show hostnames [NODES] | hostlist NAMES|FILE | hostlistsorted NAMES|FILE
   update JobId=JOBS | JobName=NAME [UserId=USER]   KEY=VALUE...
   update NodeName=NODES State=DRAIN|DOWN Reason=TEXT
@@ -36,6 +37,7 @@ const USAGE: &str = "scontrol [OPTION...] [COMMAND]
   delete PartitionName=NAME | Reservation=NAME
   hold | uhold | release | suspend | resume | top   JOBS
   requeue | requeuehold   [Incomplete] JOBS
+  listpids [JOB[.STEP] [NODE]] | pidinfo PID
   notify JOB MESSAGE
   wait_job JOB
   write batch_script JOB [FILE|-]

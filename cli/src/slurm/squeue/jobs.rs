@@ -35,9 +35,10 @@ const FIELDS: &[Field<JobRow>] = &[
     field("B BatchHost", "EXEC_HOST", |r| text(r.job.shares().first().map_or("n/a", |share| share.node.as_str()))),
     field("c MinCpus", "MIN_CPUS", |r| number(summary::cpus_per_node(&r.job.spec.request))),
     field("C NumCPUs", "CPUS", |r| r.count(|share| share.cpus, r.job.spec.request.min_cpus())),
-    field("D NumNodes", "NODES", |r| r.count(|_| 1, r.job.spec.request.min_nodes())),
-    field("e EndTime", "END_TIME", |r| {
-        instant(summary::end(&r.job), if r.job.attempt.is_some() { "NONE" } else { "N/A" })
+    field("D NumNodes", "NODES", |r| r.count(|_| 1, summary::nodes(&r.job))),
+    field("e EndTime", "END_TIME", |r| match summary::end(&r.job) {
+        None if r.job.attempt.is_none() => ranked(0, "N/A"),
+        end => instant(end, "NONE"),
     }),
     field("E Dependency", "DEPENDENCY", |r| optional(summary::dependency(&r.job))),
     field("f Feature", "FEATURES", |r| optional(r.job.spec.request.constraint.as_ref())),

@@ -8,6 +8,7 @@ use nix::unistd::geteuid;
 
 use crate::client::Client;
 use crate::failure::Failure;
+use crate::slurm::node_summary::this_host;
 use crate::slurm::selector::Selector;
 use crate::slurm::{people, summary};
 
@@ -136,8 +137,4 @@ impl Selection {
 
 async fn exists(client: &Client, job: JobRef) -> Result<bool, Failure> {
     Ok(!client.jobs(JobFilter::naming(vec![job])).await?.is_empty())
-}
-
-fn this_host() -> Option<NodeName> {
-    nix::unistd::gethostname().ok()?.to_str()?.split('.').next()?.parse().ok()
 }

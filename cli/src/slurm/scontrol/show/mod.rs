@@ -11,7 +11,7 @@ use drover_model::text::{excerpt, joined, printable};
 use drover_transport::now;
 use serde_json::Value;
 
-use super::{Console, Done, Voice, hosts, not_implemented};
+use super::{Console, Done, Voice, hosts, not_implemented, processes};
 use crate::failure::Failure;
 use crate::output::{local_time, print};
 use crate::slurm::json::{self, Notation};
@@ -30,6 +30,7 @@ enum Entity {
     Reservations,
     Licenses,
     Config,
+    Aliases,
     /// What a site of Slurm's need not have. Slurm then shows nothing.
     Absent,
     HostNames,
@@ -39,6 +40,7 @@ enum Entity {
 }
 
 const ENTITIES: &[Keyword<Entity>] = &[
+    ("Aliases", Entity::Aliases),
     ("BUrstbuffer", Entity::Absent),
     ("Configuration", Entity::Config),
     ("FEderation", Entity::Absent),
@@ -57,7 +59,7 @@ const ENTITIES: &[Keyword<Entity>] = &[
     ("STeps", Entity::Steps),
 ];
 
-const UNIMPLEMENTED: &str = "Aliases ASsoc_mgr BBstat CAche Daemons DWstat FRontend SLurmd Topology";
+const UNIMPLEMENTED: &str = "ASsoc_mgr BBstat CAche Daemons DWstat FRontend SLurmd Topology";
 
 pub async fn run(console: &mut Console, entity: &str, name: Option<&str>) -> Done {
     let (entity, name) = match (entity.split_once('='), name) {
@@ -78,6 +80,7 @@ pub async fn run(console: &mut Console, entity: &str, name: Option<&str>) -> Don
         Entity::Licenses => site::licenses(console, name).await,
         Entity::Config if console.options.notation.is_some() => Err(not_implemented("show config as --json or --yaml")),
         Entity::Config => site::config(console, name).await,
+        Entity::Aliases => processes::aliases(console, name).await,
         Entity::Absent => Ok(()),
         Entity::HostNames => hosts::expand(name),
         Entity::HostList { sorted } => hosts::compress(name, sorted),

@@ -6,6 +6,7 @@ use drover_transport::now;
 use super::{print_document, print_records, sees_hidden, site_records};
 use crate::output::{local_time, or_null, print};
 use crate::slurm::json;
+use crate::slurm::node_summary::RELEASE;
 use crate::slurm::scontrol::{Console, Done, during, status};
 
 pub async fn partitions(console: &mut Console, name: Option<&str>) -> Done {
@@ -59,10 +60,12 @@ pub async fn licenses(console: &mut Console, name: Option<&str>) -> Done {
 
 pub async fn config(console: &mut Console, name: Option<&str>) -> Done {
     let site = console.client.site().await.map_err(during("slurm_load_ctl_conf error"))?;
-    let settings =
-        site.settings.iter().filter(|setting| name.is_none_or(|name| name.eq_ignore_ascii_case(&setting.name)));
-    let lines =
-        settings.map(|setting| format!("{:23} = {}\n", setting.name, printable(&or_null(setting.value.as_ref()))));
+    let own = [("SLURM_VERSION", RELEASE.to_owned()), ("SlurmctldHost[0]", site.listen.ip().to_string())];
+    let told = site.settings.iter().map(|setting| (setting.name.as_str(), or_null(setting.value.as_ref())));
+    let mut settings: Vec<_> =
+        told.chain(own).filter(|(its, _)| name.is_none_or(|name| name.eq_ignore_ascii_case(its))).collect();
+    settings.sort_by_key(|(name, _)| name.to_lowercase());
+    let lines = settings.iter().map(|(name, value)| format!("{name:23} = {}\n", printable(value)));
     match (lines.collect::<String>(), name) {
         (lines, Some(name)) if lines.is_empty() => console.not_found("Setting", name),
         (lines, _) => print(format!(

@@ -18,7 +18,9 @@ use crate::slurm::scontrol::{Console, Done, during, not_implemented};
 enum Order {
     Drain,
     Down,
+    /// It is an error for a node that is in service.
     Resume,
+    Idle,
     /// Resume, unless the node was set down.
     Undrain,
     /// A reason without a state.
@@ -29,7 +31,7 @@ const STATES: &[Keyword<Order>] = &[
     ("DRAin", Order::Drain),
     ("DOWn", Order::Down),
     ("RESume", Order::Resume),
-    ("IDLe", Order::Resume),
+    ("IDLe", Order::Idle),
     ("UNDrain", Order::Undrain),
 ];
 
@@ -93,7 +95,7 @@ impl<'a> StateChange<'a> {
             Some(Order::Drain | Order::Down) if reason.trim().is_empty() => {
                 Err(Failure::new("You must specify a reason when DOWNING or DRAINING a node. Request denied"))
             }
-            Some(order @ (Order::Resume | Order::Undrain)) => {
+            Some(order @ (Order::Resume | Order::Idle | Order::Undrain)) => {
                 Ok(Some(StateChange { order, reason, force: force.unwrap_or(false) }))
             }
             _ if force.is_some() => Err(aborted("Force goes only with State=RESUME")),
@@ -133,6 +135,11 @@ impl<'a> StateChange<'a> {
             if !objections.is_empty() {
                 console.object("`drover health NODE` says what to try");
             }
+        }
+        let in_service = nodes.iter().filter(|node| node.holds.is_empty() && !node.is_silent());
+        let in_service = hostlist::compress(in_service.map(|node| &node.name));
+        if self.order == Order::Resume && !self.force && !in_service.is_empty() {
+            console.object(format_args!("{UPDATE_ERROR}: Invalid node state specified: {in_service} was in service"));
         }
         Ok(())
     }

@@ -9,9 +9,13 @@ use drover_model::{Refusal, hostlist};
 use super::words::Words;
 use super::{UPDATE_ERROR, no_changes};
 use crate::failure::Failure;
-use crate::slurm::scontrol::{Console, Done, during};
+use crate::slurm::scontrol::{Console, Done, ERROR, during};
 
 pub async fn change_partition(console: &Console, verb: Verb, name: &str, words: Words<'_>) -> Done {
+    // In slurm.conf it stands for the defaults of other partitions, and is no name.
+    if verb == Verb::Create && name.eq_ignore_ascii_case("default") {
+        return Err(Failure::new("PartitionName cannot be \"DEFAULT\"").within(ERROR));
+    }
     let mut settings = checked(verb, words.into_settings(Partition::KEYS)?)?;
     let call = match verb {
         Verb::Create => "Error creating the partition".into(),
