@@ -71,13 +71,13 @@ class Lab:
         return self.lines(f"sbatch --parsable {options} {name}", **where)[0]
 
     def prepare(self, node):
-        links = "for name in sbatch srun squeue scancel sinfo sacct scontrol; do ln -s drover /usr/bin/$name; done"
+        links = "for name in sbatch srun squeue scancel sinfo sacct scontrol; do ln -sf drover /usr/bin/$name; done"
         users = "; ".join(
             f"echo {name}:x:{uid}:{uid}::/tmp/{name}:/bin/sh >> /etc/passwd; echo {name}:x:{uid}: >> /etc/group"
             for name, uid in USERS.items()
         )
         self.lines(
-            f"set -e; cp drover /usr/bin; rm -f /usr/bin/sbatch /usr/bin/srun; {links}; {users}; echo team:x:3000:bob >> /etc/group",
+            f"set -e; cp drover /usr/bin; {links}; {users}; echo team:x:3000:bob >> /etc/group",
             node=node,
         )
 
