@@ -95,12 +95,12 @@ pub async fn within(
         inherited,
         ..step_request(job, options, spec)?
     };
-    let grant = create_step(&client, options, request).await?;
+    let grant = create_step(&client, options, request, false).await?;
     let watch = client.attend(Charge { attempt: grant.job.attempt_id(), step: Some(grant.step.id) });
     Ok((grant, watch))
 }
 
-async fn create_step(client: &Client, options: &JobOptions, request: StepRequest) -> Result<Grant, Failure> {
+async fn create_step(client: &Client, options: &JobOptions, request: StepRequest, is_own: bool) -> Result<Grant, Failure> {
     let (job, immediate) = (request.job, options.allocation.immediate);
     let (began, mut changes, mut has_said_so) = (Instant::now(), None, false);
     loop {
@@ -112,7 +112,7 @@ async fn create_step(client: &Client, options: &JobOptions, request: StepRequest
             }
             Ok(grant) => return Ok(grant),
             Err(error) if error.is_busy() && !is_late => {}
-            Err(error) => return Err(explain(client, job, error).await),
+            Err(error) => return Err(explain(client, job, is_own, error).await),
         }
         if began.elapsed() >= MOMENT && !std::mem::replace(&mut has_said_so, true) {
             options.inform(format_args!("Job {job} step creation temporarily disabled, retrying ({})", Refusal::Busy));
@@ -123,7 +123,7 @@ async fn create_step(client: &Client, options: &JobOptions, request: StepRequest
 }
 
 /// A variable left over from an earlier job is the usual reason that there is no such job.
-async fn explain(client: &Client, job: JobId, error: CallError) -> Failure {
+async fn explain(client: &Client, job: JobId, is_own: bool, error: CallError) -> Failure {
     let failure = if error.is_busy() { allocation::busy() } else { Failure::new(&error) };
     let failure = failure.within(format!("Unable to create step for job {job}"));
     if ![Refusal::UnknownJob, Refusal::AlreadyEnded].iter().any(|refusal| refusal.to_string() == error.to_string()) {
@@ -132,6 +132,11 @@ async fn explain(client: &Client, job: JobId, error: CallError) -> Failure {
     let advice = format!("Check SLURM_JOB_ID environment variable. Expired or invalid job {job}");
     match client.jobs(JobFilter::naming(vec![JobRef::whole(job)])).await.as_deref() {
         Ok([]) => Failure::new(format!("Unable to confirm allocation for job {job}: {error}\n{advice}")),
+        // A job that srun has only just made can have failed on a node already.
+        Ok([known]) if is_own => {
+            let detail = known.cause().and_then(|cause| cause.detail()).unwrap_or_default();
+            Failure::new(format!("{}\n{detail}", allocation::revoked(job)))
+        }
         Ok([known]) if known.state().has_ended() => Failure::new(format!("Slurm job {job} has expired\n{advice}")),
         _ => failure,
     }
@@ -149,7 +154,7 @@ pub async fn alone(
     let (job, watch) = allocation::obtain(client, options, spec.clone(), signals).await?;
     let request = Request { cpus_per_task: spec.request.cpus_per_task, ..Request::default() };
     let request = StepRequest { request, ..step_request(job.id, options, spec)? };
-    match signals.unless_ended(create_step(&client.clone().never_giving_up(), options, request)).await {
+    match signals.unless_ended(create_step(&client.clone().never_giving_up(), options, request, true)).await {
         Ok(grant) => Ok((grant, watch)),
         Err(failure) => Err(allocation::give_up(client, job.id, failure).await),
     }
