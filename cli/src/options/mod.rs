@@ -49,7 +49,13 @@ pub const fn checked_hint<S>(spelling: &'static str, apply: fn(&mut S, &str) -> 
     opt(spelling, HINT, apply)
 }
 
+/// For a command that has one more spelling of `--help`.
+pub const fn help<S>(spelling: &'static str) -> Opt<S> {
+    opt(spelling, HELP, |_, _| Ok(()))
+}
+
 const HINT: &str = "has no effect";
+const HELP: &str = "print this text";
 
 /// For an `apply` that stores a value.
 pub fn set<T>(setting: &mut T, value: T) -> Result<(), Bad> {
@@ -110,7 +116,8 @@ impl<S> Opt<S> {
             Some('=') => Takes::Value,
             Some(_) => Takes::OptionalValue,
         };
-        Entry { long, letter: before.chars().nth(1), takes, meaning: Meaning::Option(self) }
+        let meaning = if self.help == HELP { Meaning::Help } else { Meaning::Option(self) };
+        Entry { long, letter: before.chars().nth(1), takes, meaning }
     }
 }
 

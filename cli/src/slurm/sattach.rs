@@ -14,7 +14,7 @@ use super::selector::{Selector, StepName};
 use super::task_streams::{Broadcast, Manner, News, Printer, RawTerminal, Writer};
 use crate::client::{Client, NodeCall};
 use crate::failure::{Failure, Outcome};
-use crate::options::{Syntax, opt, set};
+use crate::options::{Syntax, help, opt, set};
 use crate::output::{complain, print};
 use crate::signals::Signals;
 
@@ -40,6 +40,7 @@ pub const SYNTAX: Syntax<Settings> = Syntax {
         opt("--output-filter=RANK", "show only this task's output", |o, v| set(&mut o.output_rank, rank(v)?)),
         opt("--pty", "share the first task's terminal", |o, _| set(&mut o.pty, true)),
         opt("-Q, --quiet", "print only errors", |o, _| set(&mut o.quiet, true)),
+        help("-u, --usage"),
         opt("-v, --verbose", "say which nodes are joined", |o, _| set(&mut o.verbose, true)),
     ]],
     unimplemented: &[],

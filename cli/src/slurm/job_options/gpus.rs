@@ -25,21 +25,16 @@ pub struct GpuOptions {
     pub tasks_each: Option<u32>,
 }
 
-fn unless_zero((kind, count): (Option<String>, u32)) -> Option<Amount> {
-    (count > 0).then_some(Amount { kind, count })
-}
-
 pub fn amount(command: Command, text: &str) -> Result<Option<Amount>, Bad> {
-    let refusal = |error| Bad::Other(command.refusal(format!("{INVALID}: {error}")));
-    gpu_amount(text).map(unless_zero).map_err(refusal)
+    let (kind, count) = gpu_amount(text).map_err(|error| Bad::Other(command.refusal(format!("{INVALID}: {error}"))))?;
+    Ok(Some(Amount { kind, count }))
 }
 
 pub fn gres(command: Command, text: &str) -> Result<Option<Amount>, Bad> {
-    let amounts = text.split(',').map(|item| gres_amount(item).map(unless_zero)).collect::<Result<Vec<_>, _>>();
-    let amounts: Vec<Amount> =
-        amounts.map_err(|error| Bad::Other(command.refusal(error)))?.into_iter().flatten().collect();
-    match amounts.windows(2).all(|pair| pair[0].kind == pair[1].kind) {
-        true => Ok(amounts.last().cloned()),
+    let amounts = text.split(',').filter(|item| !item.is_empty()).map(gres_amount).collect::<Result<Vec<_>, _>>();
+    let mut amounts = amounts.map_err(|error| Bad::Other(command.refusal(error)))?;
+    match amounts.windows(2).all(|pair| pair[0].0 == pair[1].0) {
+        true => Ok(amounts.pop().map(|(kind, count)| Amount { kind, count })),
         false => Err(Bad::Other(command.refusal(format!("{INVALID}: a job's GPUs must be of one type")))),
     }
 }
@@ -53,7 +48,7 @@ impl GpuOptions {
             return Err("a job's GPUs must be of one type".into());
         }
         request.gpu_type = kinds.first().map(|kind| kind.to_string());
-        let [total, per_node, per_task] = amounts.map(|amount| amount.as_ref().map(|amount| amount.count));
+        let [total, per_node, per_task] = amounts.map(|amount| Some(amount.as_ref()?.count).filter(|count| *count > 0));
         request.gpus = per_node.map(Gpus::PerNode).or(per_task.map(Gpus::PerTask)).or(total.map(Gpus::PerJob));
 
         if let Some((total, each)) = total.zip(per_node) {
@@ -77,7 +72,10 @@ impl GpuOptions {
         if let Some(total) = total.filter(|total| *total < request.min_nodes()) {
             return Err(format!("{} nodes need a GPU each, but --gpus allows {total}", request.min_nodes()));
         }
-        self.tasks_each.map_or(Ok(()), |each| count_tasks(request, each, per_task.is_some()))
+        self.tasks_each.map_or(Ok(()), |each| count_tasks(request, each, per_task.is_some()))?;
+        // A step that asks for no GPUs gets none, where one that says nothing sees all of the job's.
+        request.gpus = request.gpus.or(amounts.iter().any(|amount| amount.is_some()).then_some(Gpus::PerNode(0)));
+        Ok(())
     }
 
     pub fn tell(&self, variables: &mut Variables) {

@@ -105,6 +105,9 @@ impl JobOptions {
     /// For a new job, which unlike a step has nowhere else to get what its options leave out.
     pub fn submission(&self, mut spec: JobSpec, payload: Option<Payload>) -> Result<Submission, Failure> {
         let request = &mut spec.request;
+        if request.gpus.take_if(|gpus| gpus.count() == 0).is_some() {
+            request.gpu_type = None;
+        }
         if self.is_arbitrary() {
             // A job cannot ask for different numbers on its nodes, so each must have room for the busiest one's tasks.
             let mut hosts = self.hosts.clone();

@@ -104,6 +104,23 @@ fn a_variable_is_passed_once_and_the_list_has_the_last_word() {
     assert_eq!(passed, ["A=new", "B=b", "SLURM_EXPORT_ENV=ALL,A=new"]);
 }
 
+#[test]
+fn every_variable_stands_for_an_option_of_its_command() {
+    use crate::slurm::{salloc, srun};
+    let of_srun = format!("{} {}", srun::SYNTAX.variables, variables::OF_A_JOB);
+    for (syntax, list) in
+        [(SYNTAX, SYNTAX.variables), (salloc::SYNTAX, salloc::SYNTAX.variables), (srun::SYNTAX, &of_srun)]
+    {
+        for (variable, long) in list.split_whitespace().map(|pair| pair.split_once('=').unwrap()) {
+            let is_known = match syntax.parse_directive(&[format!("--{long}").into(), "1".into()]) {
+                Ok(given) => given.long_names().eq([long]),
+                Err(failure) => failure.message.contains(&format!("'--{long}' is not implemented")),
+            };
+            assert!(is_known, "{variable}");
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
