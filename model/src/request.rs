@@ -19,6 +19,7 @@ pub struct Request {
     pub memory: Option<Memory>,
     pub gpus: Option<Gpus>,
     pub constraint: Option<Constraint>,
+    /// `--nodelist`. If it has more nodes than the request can use, they are the ones to choose from.
     pub required: Vec<NodeName>,
     pub excluded: Vec<NodeName>,
     pub exclusive: bool,
@@ -116,7 +117,22 @@ impl Request {
     /// The fewest nodes that the request's own numbers allow.
     pub fn min_nodes(&self) -> u32 {
         let for_tasks = self.tasks.zip(self.tasks_per_node).map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
-        self.nodes.map_or(1, |nodes| nodes.min).max(self.required.len() as u32).max(for_tasks)
+        self.nodes.map_or(1, |nodes| nodes.min).max(self.usable_of_node_list()).max(for_tasks)
+    }
+
+    fn usable_of_node_list(&self) -> u32 {
+        self.nodes.map(|nodes| nodes.max).into_iter().chain(self.tasks).fold(self.required.len() as u32, u32::min)
+    }
+
+    /// Whether `required` has nodes to choose from, and not nodes that must all be had.
+    pub fn chooses_from_node_list(&self) -> bool {
+        self.usable_of_node_list() < self.required.len() as u32
+    }
+
+    /// For a request that is normalised.
+    pub fn allows(&self, node: &NodeName) -> bool {
+        self.excluded.binary_search(node).is_err()
+            && (!self.chooses_from_node_list() || self.required.binary_search(node).is_ok())
     }
 
     /// The fewest tasks that the request's own numbers allow.

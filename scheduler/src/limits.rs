@@ -21,7 +21,7 @@ fn check_request(request: &Request, partition: &Partition, nodes: &[&Node]) -> R
         slot.suits(partition, request)
             && place(request, Candidate::new(slot.node, slot.whole.clone(), request).into_iter()).is_some()
     };
-    if request.excluded.is_empty() && request.min_nodes() == 1 && slots().any(suffices) {
+    if request.excluded.is_empty() && request.required.len() <= 1 && request.min_nodes() == 1 && slots().any(suffices) {
         return Ok(());
     }
     let slots: Vec<Slot> = slots().collect();
@@ -39,7 +39,7 @@ fn check_request(request: &Request, partition: &Partition, nodes: &[&Node]) -> R
 
 fn check_names(request: &Request, partition: &Partition, slots: &[Slot]) -> Result<(), Refusal> {
     let find = |name| slots.binary_search_by(|slot| slot.node.name.cmp(name)).map_err(|_| Refusal::unknown_node(name));
-    request.excluded.iter().try_for_each(|name| find(name).map(drop))?;
+    request.excluded.iter().chain(&request.required).try_for_each(|name| find(name).map(drop))?;
     if let Some(constraint) = &request.constraint
         && !slots.is_empty()
         && !slots.iter().any(|slot| constraint.is_met_by(&slot.features))
@@ -51,7 +51,7 @@ fn check_names(request: &Request, partition: &Partition, slots: &[Slot]) -> Resu
     {
         return Err(Refusal::unavailable(format!("no node has GPUs of the type {}", excerpt(kind))));
     }
-    for name in &request.required {
+    for name in request.required.iter().filter(|_| !request.chooses_from_node_list()) {
         let slot = &slots[find(name)?];
         let limit = if !partition.contains(name) {
             format!("{name} is not in partition {}", partition.name)

@@ -127,13 +127,14 @@ pub fn place<'a>(request: &Request, candidates: impl Iterator<Item = Candidate<'
 fn choose<'a>(request: &Request, mut candidates: impl Iterator<Item = Candidate<'a>>) -> Option<Vec<Candidate<'a>>> {
     let (least, most) = (request.min_nodes() as usize, max_nodes(request) as usize);
     let (tasks, gpus) = (request.tasks.unwrap_or(0), total_gpus(request));
-    let is_required = |candidate: &Candidate| request.required.binary_search(&candidate.node.name).is_ok();
+    let named = if request.chooses_from_node_list() { &[][..] } else { &request.required };
+    let is_required = |candidate: &Candidate| named.binary_search(&candidate.node.name).is_ok();
     if least == 1 && most == 1 {
-        let allowed = |candidate: &Candidate| request.required.is_empty() || is_required(candidate);
+        let allowed = |candidate: &Candidate| named.is_empty() || is_required(candidate);
         return candidates.find(|c| allowed(c) && c.tasks >= tasks && c.gpus >= gpus).map(|only| vec![only]);
     }
     let (required, mut others): (Vec<_>, Vec<_>) = candidates.partition(is_required);
-    if required.len() < request.required.len() || least > most {
+    if required.len() < named.len() || least > most {
         return None;
     }
     // Room beyond what one node could be given counts for nothing, so that equals keep the order of their names.

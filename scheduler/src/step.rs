@@ -2,7 +2,8 @@
 
 use drover_model::text::counted;
 use drover_model::{
-    Distribution, Gpus, Job, Megabytes, Memory, NodeCount, Refusal, Request, Share, StepId, StepRequest, StepShare, limits,
+    Distribution, Gpus, Job, Megabytes, Memory, NodeCount, Refusal, Request, Share, StepId, StepRequest, StepShare,
+    limits,
 };
 
 use crate::place::{task_gpus, total_gpus};
@@ -22,6 +23,11 @@ pub fn lay_out_step(job: &Job, step: &StepRequest) -> Result<Vec<StepShare>, Ref
         (asked.required, asked.tasks, asked.nodes) = (step.hosts.clone(), Some(step.hosts.len() as u32), None);
     }
     asked.normalise()?;
+    if asked.chooses_from_node_list() {
+        let (count, all) = (asked.min_nodes(), job.shares().iter().map(|share| share.node.clone()));
+        let excluded = all.filter(|node| !asked.allows(node)).collect();
+        asked = Request { nodes: Some(NodeCount { min: count, max: count }), required: Vec::new(), excluded, ..asked };
+    }
     let usable = usable_shares(job, &asked, step.relative)?;
     let request = complete(job, &asked, &step.inherited, &usable)?;
     let offers =
@@ -46,7 +52,9 @@ fn usable_shares<'a>(job: &'a Job, request: &Request, relative: u32) -> Result<V
         let (had, asked) = (usable.len(), request.min_nodes());
         return Err(match relative {
             0 => Refusal::unavailable(format!("Only allocated {had} nodes asked for {asked}")),
-            _ => Refusal::invalid(format!("--relative and --nodes option incompatible: {had} are left of the job's nodes")),
+            _ => Refusal::invalid(format!(
+                "--relative and --nodes option incompatible: {had} are left of the job's nodes"
+            )),
         });
     }
     let (memory, gpus) =
@@ -198,9 +206,8 @@ fn nodes_of_ranks(step: &StepRequest, tasks: u32, offers: &[Offer]) -> Option<Ve
     // A step that inherits the job's tasks keeps the job's layout, which the script's variables have announced.
     let planned: Vec<u32> = offers.iter().map(|offer| offer.share.tasks.min(offer.tasks)).collect();
     let counts = || deal(tasks, &planned).or_else(|| deal(tasks, &room));
-    let in_blocks = |counts: Vec<u32>| {
-        counts.iter().enumerate().flat_map(|(index, count)| vec![index; *count as usize]).collect()
-    };
+    let in_blocks =
+        |counts: Vec<u32>| counts.iter().enumerate().flat_map(|(index, count)| vec![index; *count as usize]).collect();
     match step.distribution {
         Distribution::Block => counts().map(in_blocks),
         Distribution::Packed => counts().map(|_| in_blocks(fill_in_order(tasks, room.iter().copied()))),

@@ -102,10 +102,20 @@ fn tasks_are_laid_out_as_slurm_does() {
         ("n5 e2", "node1:2 node2:2 node3:1"),
         ("G4 n2", "node1:1 node2:1"),
         ("N2 wnode4", "node1:1 node4:1"),
+        ("N1 wnode[3-4]", "node3:1"),
+        ("n2 wnode[2-4]", "node2:1 node3:1"),
     ];
     for (words, expected) in cases {
         assert_eq!(outcomes(&four_nodes(), &[words]), [expected], "{words}");
     }
+}
+
+#[test]
+fn a_node_list_that_is_longer_than_the_job_is_wide_is_chosen_from() {
+    let seen = outcomes(&four_nodes(), &["X wnode2", "X N1 wnode[2-3]", "X N1 wnode[2-3]"]);
+    assert_eq!(seen, ["node2:1", "node3:1", "Resources"]);
+    let shares = lay_out_step(&running("N3"), &step("N1 n1 wnode[3-4]")).unwrap();
+    assert_eq!(joined(shares.iter().map(|share| &share.node), ","), "node3");
 }
 
 #[test]
@@ -179,6 +189,7 @@ fn refusals_name_the_limit() {
         ("G9", "needs 9 GPUs, but partition main has 8"),
         ("G4 n1", "do not fit on 1 node"),
         ("Crdma", "Invalid feature specification: no node has rdma"),
+        ("N1 wnode1,node9", "Invalid node name specified: node9"),
         ("wnode9", "Invalid node name specified: node9"),
     ];
     for (words, expected) in cases {
@@ -233,7 +244,7 @@ fn planes_and_named_hosts() {
 }
 
 fn any_request() -> impl Strategy<Value = Request> {
-    "(N[1-3](-[3-5])? )?(n[1-9] )?(c[1-3] )?(e[1-3] )?(m[0-9]G )?([gGP][0-3] )?(U[1-3] )?(M[1-4] )?(wnode[1-3] )?(X )?"
+    "(N[1-3](-[3-5])? )?(n[1-9] )?(c[1-3] )?(e[1-3] )?(m[0-9]G )?([gGP][0-3] )?(U[1-3] )?(M[1-4] )?(wnode[1-3](,node[45])? )?(X )?"
         .prop_map(|words| request(&words))
         .prop_filter_map("contradictory", |mut request| request.normalise().ok().map(|()| request))
 }
@@ -266,7 +277,8 @@ proptest! {
             prop_assert!(request.nodes.is_none_or(|nodes| (nodes.min..=nodes.max).contains(&count)));
             let tasks: u32 = shares.iter().map(|share| share.tasks).sum();
             prop_assert!(request.tasks.is_none_or(|asked| asked == tasks));
-            prop_assert!(request.required.iter().all(|name| shares.iter().any(|share| share.node == *name)));
+            let named = shares.iter().filter(|share| request.required.contains(&share.node)).count();
+            prop_assert_eq!(named, request.required.len().min(shares.len()));
             let gpus = match request.gpus {
                 Some(Gpus::PerNode(each)) => each * count,
                 Some(Gpus::PerJob(total)) => total,

@@ -89,7 +89,7 @@ impl<'a> Wish<'a> {
 impl Slot<'_> {
     pub fn suits(&self, partition: &Partition, request: &Request) -> bool {
         partition.contains(&self.node.name)
-            && request.excluded.binary_search(&self.node.name).is_err()
+            && request.allows(&self.node.name)
             && request.constraint.as_ref().is_none_or(|constraint| constraint.is_met_by(&self.features))
     }
 }

@@ -130,7 +130,7 @@ def test_signal_spellings(c):
 
 
 def test_warning_signal_goes_to_the_steps_and_follows_a_changed_limit(c):
-    task = "trap 'echo task warned; exit' USR2; touch up-$SLURM_PROCID; while :; do sleep 0.1; done"
+    task = "trap 'echo task warned; exit 0' USR2; touch up-$SLURM_PROCID; while :; do sleep 0.1; done"
     script = f"trap 'echo shell warned' USR2; srun sh {c.write('task.sh', task)}"
     job = c.submit("-N2 -t 60 --signal=USR2@600", script)
     c.becomes(lambda: len(c.files("up-*")), 2)
