@@ -311,7 +311,8 @@ proptest! {
     #[test]
     fn a_job_is_accepted_exactly_if_an_idle_cluster_starts_it(nodes in any_nodes(), request in any_request()) {
         let accepted = check(&nodes, &request).is_ok();
-        prop_assert_eq!(accepted, !plan_for(&nodes, &[job(1, request)]).starts.is_empty());
+        let are_known = request.required.iter().all(|name| nodes.iter().any(|node| node.name == *name));
+        prop_assert_eq!(accepted, are_known && !plan_for(&nodes, &[job(1, request)]).starts.is_empty());
     }
 
     #[test]

@@ -30,10 +30,13 @@ impl State {
         // As in Slurm, root has an account from the start.
         spec.account = spec.account.take().or((job.owner.uid == 0).then(|| "root".into()));
         spec.no_requeue |= !self.config.requeue && !spec.asks_for_requeue;
-        if spec.deadline.is_some_and(|deadline| deadline < now.max(spec.begin.unwrap_or(now))) {
+        if spec.deadline.is_some_and(|deadline| deadline < now) {
             return Err(Refusal::invalid(
-                "Requested time limit is invalid (missing or exceeds some limit): the deadline is before the earliest start",
+                "Requested time limit is invalid (missing or exceeds some limit): the deadline has passed",
             ));
+        }
+        if spec.deadline.is_some_and(|deadline| Some(deadline) < spec.begin) {
+            return Err(Refusal::invalid("Incompatible begin and deadline time specification: the deadline is first"));
         }
         self.vet(spec, &job.owner)?;
         let warning = joined(self.warnings(&job.spec), "\n");

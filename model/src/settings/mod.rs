@@ -2,6 +2,8 @@
 
 mod job;
 mod reservation;
+#[cfg(test)]
+mod tests;
 
 use jiff::tz::TimeZone;
 pub use job::JOB_KEYS;
