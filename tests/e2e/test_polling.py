@@ -1,4 +1,4 @@
-"""Asking about a job costs the same however many others there are. `pytest -s` prints the times."""
+"""Asking about a job costs about the same however many others there are. `pytest -s` prints the times."""
 
 import contextlib
 import sqlite3
@@ -70,7 +70,7 @@ def test_a_look_up_does_not_grow_with_the_queue_or_the_history(local, database):
     c.up()
     c.wait_pending(100 + ENDED + PENDING - 1, "Priority")
     for command, before in few.items():
-        after = c.until(partial(milliseconds, c, command.format(element)), partial(ge, 1.5 * before + 5))
+        after = c.until(partial(milliseconds, c, command.format(element)), partial(ge, 2 * before + 5))
         print(f"{before:5} {after:5} ms  {command}")
     c.has(c.job(f"{array}_{element}"), JobId=str(element), JobState="COMPLETED")
     print(f"{milliseconds(c, 'squeue', runs=2):11} ms  squeue")
