@@ -52,7 +52,8 @@ impl Core {
 
     fn check_terms(&self, before: &Reservation, new: &Reservation) -> Result<(), Refusal> {
         let has_moved = new.start != before.start;
-        let complaint = if !new.name.is_empty() && !(is_feature_name(&new.name) && new.name.len() <= 64) {
+        let is_name = new.name.is_empty() || (is_feature_name(&new.name) && new.name.len() <= 64);
+        let complaint = if !is_name {
             format!(
                 "Requested reservation is invalid: '{}' is not a name of letters, digits and _-.",
                 excerpt(&new.name)

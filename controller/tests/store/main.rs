@@ -1,13 +1,20 @@
 //! One suite for both databases. `tests/run` starts the Postgres server that `DROVER_TEST_POSTGRES` names.
 
+mod samples;
+mod searches;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_controller::core::{Changes, Receipt, Stored};
+use drover_controller::core::{Changes, Outcome, Receipt, Site, Stored};
 use drover_controller::store::{Epoch, Store, StoreError, Which, sqlite_url};
-use drover_model::constraint::Constraint;
+use drover_model::api::{JobFilter, SiteKind};
+use drover_model::config::{Amendment, Config};
 use drover_model::*;
-use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+use samples::*;
+use searches::*;
+use sqlx::migrate::{Migration, MigrationType, Migrator};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, SqlSafeStr};
 
 macro_rules! on_both_databases {
     ($($test:ident),* $(,)?) => {
@@ -30,7 +37,11 @@ macro_rules! on_both_databases {
 
 on_both_databases!(
     the_live_state_reads_back_after_a_restart,
+    all_that_a_job_waits_for_reads_back,
+    the_site_reads_back_in_its_order_and_is_replaced_whole,
     an_ended_job_leaves_the_live_state_and_keeps_its_history,
+    parts_of_an_array_are_found_by_their_indices,
+    ended_jobs_are_found_by_name_user_and_time,
     a_key_belongs_to_its_user,
     a_payload_is_stored_once_and_whole,
     a_commit_that_fails_leaves_nothing,
@@ -63,123 +74,44 @@ async fn open(url: &str) -> (Store, Epoch) {
     (store, epoch)
 }
 
-fn node_name() -> NodeName {
-    "node1".parse().unwrap()
-}
-
-fn pending(id: u64) -> Job {
-    let request = Request {
-        nodes: Some(NodeCount { min: 1, max: 2 }),
-        memory: Some(Memory::PerCpu(Megabytes(5))),
-        gpus: Some(Gpus::PerJob(1)),
-        constraint: Some(Constraint::Any(vec!["ib".into(), "roce".into()])),
-        ..Request::default()
-    };
-    let (time_limit, patience) = (Some(TimeLimit::Minutes(9)), Some(Duration::from_secs(90)));
-    let spec = JobSpec {
-        name: "job".into(),
-        request,
-        time_limit,
-        patience,
-        batch: Some(Batch::default()),
-        ..JobSpec::default()
-    };
-    Job {
-        id: JobId(id),
-        owner: User { uid: 4_000_000_000, gid: 7, name: "ada".into() },
-        spec: Arc::new(spec),
-        submitted: Timestamp(1000),
-        hold: Some(JobHold::User),
-        restarts: 0,
-        node_failures: 0,
-        attempt: None,
-        ending: None,
-        reason: Reason::None,
-    }
-}
-
-fn step(id: StepId, ending: Option<Ending>) -> Step {
-    Step {
-        id,
-        name: "step".into(),
-        key: "key".into(),
-        started: Timestamp(2000),
-        shares: vec![StepShare { node: node_name(), ranks: vec![0], cpus: 1, gpus: vec![1], done: ending.is_some() }],
-        overlaps: false,
-        reserves_gpus: true,
-        exit: Exit::SUCCESS,
-        stop: None,
-        interrupted: false,
-        ending,
-    }
-}
-
-fn running(id: u64) -> Job {
-    let shares =
-        vec![Share { node: node_name(), tasks: 1, cpus: 1, memory: Megabytes(5), gpus: vec![1], cleared: false }];
-    let steps = [StepId::Batch, StepId::Number(2), StepId::Number(10)].map(|id| step(id, None)).into();
-    let faults = vec![Fault { node: node_name(), detail: "down".into(), noticed: Timestamp(2500), over: None }];
-    Job {
-        attempt: Some(Attempt { started: Timestamp(2000), shares, steps, faults, ..Attempt::default() }),
-        ..pending(id)
-    }
-}
-
-fn ended(mut job: Job, at: i64, cause: Cause) -> Job {
-    let attempt = job.attempt.as_mut().unwrap();
-    (attempt.shares[0].cleared, attempt.steps) = (true, Vec::new());
-    Job { ending: Some(Ending { at: Timestamp(at), cause }), ..job }
-}
-
-fn drained_node() -> Node {
-    let port = Port {
-        id: PortId { device: "mlx5_0".into(), number: 1 },
-        state: PortState::Active,
-        physical_state: Some("LinkUp".into()),
-        link_layer: LinkLayer::InfiniBand,
-        megabits_per_second: Some(2500),
-        width: None,
-        interface: None,
-        adapter: None,
-        firmware: None,
-    };
-    Node {
-        address: Some(([127, 0, 0, 1], 7818).into()),
-        best_ports: vec![port],
-        holds: vec![Hold::new(HoldOwner::Check(Check::Ports), "gone".into(), Timestamp(5))],
-        presence: Presence::default(),
-        ..Node::joined(node_name(), "00ff".into(), Timestamp(0))
-    }
-}
-
-/// What the core gives the store when it has saved these jobs.
-fn saving(jobs: &[Job]) -> Changes {
-    let mut changes = Changes::default();
-    for job in jobs.iter().cloned().map(Arc::new) {
-        changes.steps.extend(job.steps().iter().map(|step| ((job.attempt_id(), step.id), step.clone())));
-        changes.attempts.extend(job.attempt.as_ref().map(|_| (job.attempt_id(), job.clone())));
-        changes.jobs.insert(job.id, job);
-    }
-    changes
-}
-
-fn receipt(job: u64, uid: u32, key: &str) -> Receipt {
-    Receipt { job: JobId(job), uid, key: key.into(), payload: None }
-}
-
-fn sample() -> (Changes, Stored) {
-    let jobs = vec![pending(1), running(2)];
-    let nodes = [(node_name(), Arc::new(drained_node()))].into();
-    let changes = Changes { submissions: vec![receipt(1, 1, "a"), receipt(2, 1, "b")], nodes, ..saving(&jobs) };
-    (changes, Stored { last_job_id: 2, jobs, nodes: vec![drained_node()] })
-}
-
 async fn the_live_state_reads_back_after_a_restart(url: &str) {
     let (store, epoch) = open(url).await;
     assert_eq!(store.load().await.unwrap(), Stored::default());
     let (changes, stored) = sample();
     store.commit(epoch, &changes).await.unwrap();
     assert_eq!(open(url).await.0.load().await.unwrap(), stored);
+}
+
+async fn all_that_a_job_waits_for_reads_back(url: &str) {
+    let (store, epoch) = open(url).await;
+    let mut waiting = part_of_array("3,10-90:20", pending(1));
+    let mut dependency: dependency::Dependency = "afterok:5_2?after:6+3?singleton".parse().unwrap();
+    (dependency.terms[0].saw_failure, dependency.terms[1].standing) = (true, dependency::Standing::DueAt(Timestamp(9)));
+    (waiting.dependency, waiting.deferred_until) = (Some(dependency), Some(Timestamp(7000)));
+    let spec = Arc::make_mut(&mut waiting.spec);
+    (spec.licenses, spec.prefer) = (License::list("solver:2").unwrap(), "[a|b]&c".parse().ok());
+    (spec.deadline, spec.reservation, spec.nice) = (Some(Timestamp(9000)), Some("r".into()), -5);
+    let mut suspended = part_of_array("2", running(2));
+    let attempt = suspended.attempt.as_mut().unwrap();
+    (attempt.suspended_since, attempt.suspended_for) = (Some(Timestamp(3000)), Duration::from_millis(1500));
+
+    let jobs = [waiting, suspended];
+    store.commit(epoch, &saving(&jobs)).await.unwrap();
+    assert_eq!(open(url).await.0.load().await.unwrap().jobs, jobs);
+}
+
+async fn the_site_reads_back_in_its_order_and_is_replaced_whole(url: &str) {
+    let (store, epoch) = open(url).await;
+    let amendment = |key, value| Amendment::new(&Config::default(), SiteKind::Partition, "p", key, value).unwrap();
+    let reservation = |name: &str| Reservation { name: name.into(), nodes: vec![node_name()], ..Default::default() };
+    let first = Site {
+        amendments: vec![amendment("Exists", "yes"), amendment("State", "DOWN"), amendment("MaxTime", "5")],
+        reservations: vec![reservation("B"), reservation("a")],
+    };
+    for site in [first, Site { amendments: Vec::new(), reservations: vec![reservation("a")] }] {
+        store.commit(epoch, &Changes { site: Some(Arc::new(site.clone())), ..Changes::default() }).await.unwrap();
+        assert_eq!(store.load().await.unwrap().site, site);
+    }
 }
 
 async fn an_ended_job_leaves_the_live_state_and_keeps_its_history(url: &str) {
@@ -197,8 +129,8 @@ async fn an_ended_job_leaves_the_live_state_and_keeps_its_history(url: &str) {
     store.commit(epoch, &changes).await.unwrap();
 
     assert_eq!(store.load().await.unwrap(), Stored { last_job_id: 7, ..Stored::default() });
-    assert_eq!(store.jobs_ended_since(Timestamp(4000)).await.unwrap(), [JobId(7)]);
-    assert_eq!(store.jobs_ended_since(Timestamp(4001)).await.unwrap(), []);
+    assert_eq!(store.jobs_ended_since(Timestamp(4000), &JobFilter::default()).await.unwrap(), [JobId(7)]);
+    assert_eq!(store.jobs_ended_since(Timestamp(4001), &JobFilter::default()).await.unwrap(), []);
     let history =
         store.records(&[JobId(7), JobId(8)], Which { ended_steps: true, earlier_attempts: true }).await.unwrap();
     let history: Vec<_> = history.into_iter().map(|record| (record.job, record.steps)).collect();
@@ -268,7 +200,22 @@ async fn a_database_of_a_newer_release_is_refused(url: &str) {
 
 /// The rows are those that the first schema wrote for `sample`. They are never edited: a renamed field must fail here.
 async fn the_first_schema_still_opens(url: &str) {
-    let (store, _) = open(url).await;
+    let schema = match url.parse::<sqlx::sqlite::SqliteConnectOptions>().ok().filter(|_| url.starts_with("sqlite:")) {
+        Some(options) => {
+            std::fs::create_dir_all(options.get_filename().parent().unwrap()).unwrap();
+            std::fs::File::create(options.get_filename()).unwrap();
+            include_str!("../../../migrations/sqlite/0001_start.sql")
+        }
+        None => include_str!("../../../migrations/postgres/0001_start.sql"),
+    };
+    let first = Migration::new(1, "schema 1".into(), MigrationType::Simple, schema.into_sql_str(), false);
+    Migrator::with_migrations(vec![first]).run(&mut connect(url).await).await.unwrap();
     execute(url, include_str!("schema-1.sql")).await;
+
+    let (store, epoch) = open(url).await;
     assert_eq!(store.load().await.unwrap(), sample().1);
+    assert_eq!(store.job_with_key(1, "b").await.unwrap(), Some(JobId(2)));
+    let over = ended(running(2), 4000, Cause::Exited(Exit::SUCCESS));
+    store.commit(epoch, &saving(std::slice::from_ref(&over))).await.unwrap();
+    assert_eq!(store.outcomes(&[JobRef::whole(JobId(2))]).await.unwrap(), Vec::from_iter(Outcome::of(&over)));
 }
