@@ -95,6 +95,7 @@ class TestLightning:
     def test_it_stays_inactive_where_no_tasks_were_asked_for(self, c):
         c.has(c.batch_env("-c2"), SLURM_NTASKS=None, SLURM_NTASKS_PER_NODE=None)
         assert c.lines("srun bash -c 'echo $SLURM_JOB_NAME'") == ["bash"]
+        assert c.lines("salloc -n2 printenv SLURM_JOB_NAME")[-1:] == ["interactive"]
 
     @pytest.mark.parametrize("array", ["", "--array=3"])
     def test_a_task_requeues_its_own_job(self, c, array):

@@ -79,6 +79,15 @@ def test_how_a_cancelled_job_ends_shows_in_its_steps(c):
     c.wait_acct(job, "State,ExitCode,DerivedExitCode", rows, options="")
 
 
+def test_a_job_is_cancelled_before_its_script_has_ended(c):
+    job = c.running("", f"trap '' TERM; touch deaf; {c.GATE}")
+    c.wait_file("deaf")
+    c.out(f"scancel {job}")
+    c.wait_acct(job, "State", [f"CANCELLED by {os.getuid()}"])
+    assert c.state(job) == "COMPLETING"
+    c.open_gate()
+
+
 def test_a_step_that_a_signal_ended_counts_as_cancelled(c):
     c.wait_acct(c.submit("", "kill -9 $$"), "State,ExitCode", ["FAILED|0:9", "CANCELLED|0:9"], options="")
 

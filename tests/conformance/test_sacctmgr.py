@@ -37,7 +37,7 @@ def test_default_columns(c):
 
 def test_root_has_an_account_from_the_start(c):
     assert c.lines("sacctmgr -nP list user root") == ["root|root|Administrator"]
-    assert c.lines("sacctmgr -nP list account where cluster=local") == ["root|default root account|root"]
+    assert c.lines("sacctmgr -nP list account root") == ["root|default root account|root"]
     assert c.lines("sacctmgr -nP show assoc tree format=account,user,qos") == ["root||normal", " root|root|normal"]
     assert c.lines("sacctmgr -nP show assoc user=root format=cluster,account,share") == ["local|root|1"]
     assert c.lines("sacctmgr -nP show qos normal format=name,priority,gracetime") == ["normal|0|00:00:00"]

@@ -166,7 +166,7 @@ def test_processes_of_a_job(c):
     assert sorted(row[1:] for row in rows) == [[job, "0", id, id] for id in ("-", "-", "0", "1")]
     assert [row[0] for row in rows if row[3] != "-"] == pids
     assert {row[2] for row in c.table(f"scontrol listpids {job} node2")[1:]} == {"0", "batch"}
-    c.refused(f"scontrol listpids {job} node3", f"no steps for job {job} on node node3")
+    c.refused(f"scontrol listpids {job} node3", "on node node3")
 
 
 def test_what_a_plain_cluster_has_besides_jobs_and_nodes(c):

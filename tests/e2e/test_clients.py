@@ -12,6 +12,36 @@ def test_nextflow_polls_for_states_alone(c):
     assert states == {done: "CD", busy: "R", f"{array}_[0-1]": "PD"}
 
 
+def test_nextflow_and_jupyterhub_see_every_state_on_the_way(local):
+    prolog = local.write("prolog", f"#!/bin/sh\ncd {local.dir}\nPATH=/bin:/usr/bin\n{local.GATE}\n", executable=True)
+    c = local.up(config=f'controller_prolog = "{local.dir}/{prolog}"\n')
+
+    def polls(job, short, long):
+        c.shows(f"squeue --noheader -o '%i %t' -t all -j {job}", [f"{job} {short}"])
+        assert c.lines(f"squeue -h -j {job} -o '%T %B'") == long
+
+    job = c.submit("-w node2", "trap '' TERM; touch deaf; until [ -e over ]; do sleep 0.1; done")
+    polls(job, "CF", ["CONFIGURING node2"])
+    c.open_gate()
+    c.wait_file("deaf")
+    c.out(f"scontrol suspend {job}")
+    polls(job, "S", ["SUSPENDED node2"])
+    c.out(f"scontrol resume {job}")
+    c.out(f"scancel {job}")
+    polls(job, "CG", ["COMPLETING node2"])
+    c.write("over", "")
+    polls(job, "CA", [])
+
+    job = c.running("-w node3 --no-requeue")
+    c.out("scontrol update NodeName=node3 State=DOWN Reason=test")
+    polls(job, "NF", [])
+
+
+def test_open_ondemand_may_name_a_configuration_that_is_not_there(c):
+    job = c.held(env={"SLURM_CONF": "/nowhere/slurm.conf"})
+    assert c.lines("squeue -h -o %i", env={"SLURM_CONF": "/nowhere/slurm.conf"}) == [job]
+
+
 def test_open_ondemand_reads_excluded_nodes(c):
     job = c.held("-x node[2-3]")
     result = c.run("squeue --all --states=all --noconvert -O JobID:\x1f,ExcNodes:\x1f,")
@@ -34,6 +64,8 @@ def test_a_controller_that_is_gone_means_ask_again(c):
     job = c.running("-w node2")
     poll = f"squeue -h -j {job} -o '%T %B'"
     c.kill("controller")
+    # Its socket may outlast it by a moment, and a call that got in then counts as unanswered.
+    c.until(lambda: "Socket timed out" not in c.run(poll, env=IMPATIENT).err)
     c.refused(poll, "slurm_load_jobs error: Unable to contact slurm controller", env=IMPATIENT)
     c.up()
     assert c.lines(poll) == ["RUNNING node2"]

@@ -72,7 +72,11 @@ impl Job {
             },
             _ => None,
         };
-        let invalid = || Refusal::invalid(format!("Invalid time limit specification: {current} cannot change so"));
+        let what = match (value.starts_with('-'), current) {
+            (true, TimeLimit::Minutes(_)) => "TimeLimit decrement larger than current time limit",
+            _ => "Invalid time limit specification",
+        };
+        let invalid = || Refusal::invalid(format!("{what}: {current} cannot change so"));
         minutes.filter(|minutes| *minutes > 0).map(TimeLimit::Minutes).ok_or_else(invalid)
     }
 }
@@ -104,7 +108,10 @@ impl JobSpec {
             "Account" => self.account = text("account", value)?,
             "QOS" => self.qos = text("QOS", value)?,
             "Reservation" | "ReservationName" => self.reservation = text("reservation name", value)?,
-            "Deadline" => self.deadline = given.map(|value| instant(value, now)).transpose()?,
+            "Deadline" => match given.map(|value| instant(value, now)).transpose()? {
+                Some(deadline) if deadline < now => return Err(Refusal::invalid("Invalid time specified: it is past")),
+                deadline => self.deadline = deadline,
+            },
             "TimeMin" => self.time_min = Some(value.parse()?).filter(|limit| *limit != TimeLimit::Unlimited),
             "NumNodes" | "ReqNodes" => request.nodes = Some(value.parse()?),
             "NumTasks" => request.tasks = count()?,

@@ -60,8 +60,17 @@ impl Times {
     pub fn of(job: &Job) -> Times {
         let started = job.started();
         let by_start = |instant: Timestamp| started.map_or(instant, |started| started.min(instant));
-        let ended = job.ended().filter(|_| job.state().has_ended());
+        let ended = job.ended().filter(|_| recorded_state(job).has_ended());
         Times { submitted: by_start(job.submitted), eligible: job.eligible().map(by_start), started, ended }
+    }
+}
+
+/// Accounting has no COMPLETING. Until its nodes are cleared, a job's own failure may yet turn out to be a node's.
+pub fn recorded_state(job: &Job) -> JobState {
+    match (job.state(), job.cause()) {
+        (_, Some(cause @ (Cause::Cancelled(_) | Cause::TimeLimit))) => cause.state(),
+        (JobState::Configuring | JobState::Completing, _) => JobState::Running,
+        (state, _) => state,
     }
 }
 
@@ -132,21 +141,18 @@ impl<'a> Row<'a> {
         Row { job, step, steps, times, view }
     }
 
-    /// Accounting has no COMPLETING: until its nodes are cleared, a job's end is not final.
     /// A step that a signal ended counts as cancelled, whoever sent it.
     pub fn state(&self) -> JobState {
-        match (self.step.map(Step::state), self.job.state()) {
+        match (self.step.map(Step::state), recorded_state(self.job)) {
             (Some(JobState::Running), JobState::Suspended) => JobState::Suspended,
             (Some(JobState::Failed), _) if self.exit().signal > 0 => JobState::Cancelled,
-            (Some(state), _) => state,
-            (None, JobState::Configuring | JobState::Completing) => JobState::Running,
-            (None, state) => state,
+            (Some(state), _) | (None, state) => state,
         }
     }
 
     pub fn cancelled_by(&self) -> Option<u32> {
         match self.job.cause() {
-            Some(Cause::Cancelled(uid)) if self.step.is_none() && self.job.state().has_ended() => Some(*uid),
+            Some(Cause::Cancelled(uid)) if self.step.is_none() => Some(*uid),
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use drover_model::text::joined;
 use drover_model::{Job, JobState, Step, Timestamp};
 use jiff::tz::TimeZone;
 
-use super::row::Times;
+use super::row::{Times, recorded_state};
 use super::selection::Selection;
 use crate::failure::Failure;
 use crate::output::long_date;
@@ -82,7 +82,7 @@ impl Window {
                 let holds_run = self.start <= attempt.started && self.meets(ended.or(started), None);
                 self.sees(attempt.suspended_since, ended) || (holds_run && !attempt.suspended_for.is_zero())
             }),
-            _ => job.state() == state && self.meets(ended, ended),
+            _ => recorded_state(job) == state && self.meets(ended, ended),
         }
     }
 
