@@ -138,4 +138,5 @@ def test_a_late_exit_report_leaves_the_next_attempt_alone_and_both_keep_their_ou
     c.open_gate()
     own = [line for line in c.output(job).splitlines() if line.startswith(("attempt", "done"))]
     assert own == ["attempt 0", "attempt 1", "done"]
-    assert c.attempts(job, "State,ExitCode") == ["REQUEUED|0:9", "COMPLETED|0:0"]
+    assert c.attempts(job, "State,ExitCode") == ["REQUEUED|0:0", "COMPLETED|0:0"]
+    assert c.acct(f"{job}.batch", "ExitCode", "-D") == ["0:9", "0:0"]

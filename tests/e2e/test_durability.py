@@ -170,6 +170,7 @@ def test_an_srun_that_dies_while_the_controller_is_away_is_wound_up(c):
         child.kill()
     c.up()
     c.becomes(
-        lambda: sorted(c.lines("sacct -X -n -P -o State,ExitCode")), [f"CANCELLED by {os.getuid()}|0:15", "FAILED|8:0"]
+        lambda: sorted(c.lines("sacct -X -n -P -o State,ExitCode")), [f"CANCELLED by {os.getuid()}|0:0", "FAILED|8:0"]
     )
+    c.until(lambda: "CANCELLED|0:15" in c.lines("sacct -n -P -o State,ExitCode"))
     assert not c.alive(hangs)

@@ -27,7 +27,8 @@ def test_a_job_that_ignores_sigterm_is_killed_and_both_attempts_keep_their_outpu
     c.out(f"scontrol requeue {job}")
     first, notice, second = c.output(job).splitlines()
     assert (first, second, c.alive(daemon)) == ("attempt 0", "attempt 1", False) and "DUE TO JOB REQUEUE" in notice
-    assert c.attempts(job, "State,ExitCode") == ["REQUEUED|0:9", "COMPLETED|0:0"]
+    assert c.attempts(job, "State,ExitCode") == ["REQUEUED|0:0", "COMPLETED|0:0"]
+    assert c.acct(f"{job}.batch", "ExitCode", "-D") == ["0:9", "0:0"]
 
 
 def test_time_limits_hold_without_controller_or_agent_and_can_be_raised(c):

@@ -107,7 +107,7 @@ const SELECTING: &[Opt<Options>] = &[
     opt("-u, --user=LIST", "only jobs of these users", users),
     opt("-W, --wckeys=LIST", "only jobs with these keys", |o, v| add(&mut o.selection.wckeys, some_words(v)?)),
     opt("--whole-hetjob[=yes|no]", "no job has several components, so both select the same", |_, v| {
-        Ok(if v.is_empty() { () } else { yes_or_no(v).map(drop)? })
+        if v.is_empty() { Ok(()) } else { Ok(yes_or_no(v).map(drop)?) }
     }),
 ];
 
