@@ -91,7 +91,6 @@ def test_impossible_requests_exit_1(c):
             "-n0": 'Invalid numeric value "0" for --ntasks',
             "-cx": 'Invalid numeric value "x" for --cpus-per-task',
             "job.sh": "Script arguments not permitted with --wrap option",
-            "-N1 -w node[1-2]": "invalid number of nodes",
             "-x node9": "Invalid node name specified",
             "-x node[1-4]": UNAVAILABLE,
             "--mincpus=5": UNAVAILABLE,

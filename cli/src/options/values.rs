@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use drover_model::text::whole_number;
 pub use drover_model::text::yes_or_no;
-use drover_model::{JobState, SpellingError, limits};
+use drover_model::{SpellingError, limits};
 use nix::sys::signal::Signal;
 
 pub fn count(text: &str) -> Result<u32, SpellingError> {
@@ -30,10 +30,6 @@ pub fn list<T: FromStr<Err = SpellingError>>(text: &str) -> Result<Vec<T>, Spell
 
 pub fn some_nodes(text: &str) -> Result<Vec<drover_model::NodeName>, SpellingError> {
     some_words(text).and_then(|_| drover_model::hostlist::expand(text))
-}
-
-pub fn job_states(text: &str) -> Result<Vec<JobState>, SpellingError> {
-    if text.eq_ignore_ascii_case("all") { Ok(JobState::ALL.into()) } else { list(text) }
 }
 
 /// `USR1`, `SIGUSR1` or `10`.

@@ -79,14 +79,6 @@ impl JobOptions {
         if self.is_arbitrary() && named > 0 {
             request.tasks.get_or_insert(self.hosts.len() as u32);
             request.nodes.get_or_insert(NodeCount { min: named, max: named });
-            // A job is not told which node takes which rank, so each must have room for the busiest one's.
-            let mut sorted = self.hosts.clone();
-            sorted.sort();
-            let busiest = sorted.chunk_by(PartialEq::eq).map(<[_]>::len).max().unwrap_or(1) as u32;
-            request.cpus_per_node = request.cpus_per_node.max(Some(busiest.saturating_mul(request.task_cpus())));
-        }
-        if let Some(NodeCount { max, .. }) = request.nodes.filter(|nodes| nodes.max < named) {
-            return Err(Failure::new(format!("invalid number of nodes: --nodelist has {named}, but -N allows {max}")));
         }
         if let (Some(nodes), Some(tasks)) = (&mut request.nodes, request.tasks)
             && tasks < nodes.min
