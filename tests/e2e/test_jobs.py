@@ -132,7 +132,7 @@ def test_requests_beyond_the_cluster_or_a_limit_are_refused_with_it(c):
 
 def test_a_users_text_stays_text(c):
     job = c.held("", env={"SBATCH_JOB_NAME": "a\x1b[2J\nJobState=X"})
-    for command in ("squeue -h -o %j", "sacct -n -P -o JobName", f"scontrol -o show job {job}"):
+    for command in ("squeue -h -o %j", f"sacct -n -P -o JobName -j {job}", f"scontrol -o show job {job}"):
         (line,) = c.lines(command)
         assert r"a\u{1b}[2J\nJobState=X" in line
 
