@@ -42,7 +42,7 @@ impl Core {
         let job = self.copy_of_job(job.id).unwrap_or(job);
         let throttle = |job: &Job| job.array.as_ref().map(|array| array.throttle);
         let (throttle_before, dependency_before) = (throttle(&job), job.dependency.clone());
-        let had_ended = job.state().has_ended();
+        let (had_ended, name_before) = (job.state().has_ended(), job.spec.name.clone());
         let (mut job, rest) = match &change.indices {
             Some(indices) if job.count() > 1 => self.split(job, indices),
             _ => (job, None),
@@ -79,8 +79,8 @@ impl Core {
         if change.edit == Edit::Top {
             self.put_on_top(&job);
         }
-        // A job that was cancelled while it waited has missed what happened since.
-        if job.dependency != dependency_before || had_ended {
+        // A job that was cancelled while it waited has missed what happened since. A singleton goes by its name.
+        if job.dependency != dependency_before || had_ended || job.spec.name != name_before {
             self.review(job.id, outcomes);
         }
         Ok(())

@@ -91,8 +91,8 @@ impl Core {
             self.newsworthy.push(job);
         } else if let Some(before) = before.filter(|was| was.spec.name != job.spec.name || was.restarts != job.restarts)
         {
-            // A singleton may have waited only for the name that this job had, or for its attempt, or be this job.
-            self.newsworthy.extend([before, job]);
+            // A singleton may have waited only for the name that this job had, or for its attempt.
+            self.newsworthy.push(before);
         }
     }
 

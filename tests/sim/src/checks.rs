@@ -13,6 +13,8 @@ pub struct Ledger {
     acknowledged: BTreeMap<String, JobId>,
     starts: BTreeSet<(AttemptId, NodeName)>,
     exits: BTreeMap<AttemptId, Exit>,
+    /// What ran, and the state's revision, at the last check. Most moments change neither.
+    checked: (BTreeMap<JobId, u32>, Option<u64>),
 }
 
 impl Ledger {
@@ -28,7 +30,7 @@ impl Ledger {
         self.exits.insert(attempt, exit);
     }
 
-    pub fn check_moment(&self, controller: &Controller, machines: &[Machine]) {
+    pub fn check_moment(&mut self, controller: &Controller, machines: &[Machine]) {
         let mut running: BTreeMap<JobId, u32> = BTreeMap::new();
         for (attempt, shepherd) in machines.iter().flat_map(|machine| &machine.shepherds) {
             if !shepherd.progress.stopped && !shepherd.was_isolated {
@@ -36,7 +38,12 @@ impl Ledger {
                 assert_eq!(other, attempt.number, "two attempts of job {} run at once", attempt.job);
             }
         }
-        let running: Vec<&Job> = running.keys().map(|id| &*controller.store.jobs[id]).collect();
+        let moment = (running, controller.state().map(|state| state.revision));
+        if moment == self.checked {
+            return;
+        }
+        self.checked = moment;
+        let running: Vec<&Job> = self.checked.0.keys().map(|id| &*controller.store.jobs[id]).collect();
         check_counts(&running);
         running.iter().for_each(|job| check_dependency(job, &running, &controller.store));
 

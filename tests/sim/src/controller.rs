@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_controller::core::{Answer, Changes, Core, Effects, Event, Outcome, State, Stored};
+use drover_controller::core::{Answer, Changes, Core, Effects, Event, Outcome, Proposal, State, Stored};
 use drover_model::config::Config;
 use drover_model::{Job, JobId, Node, NodeName, Presence, Reason, Refusal, Timestamp};
 
@@ -55,12 +55,13 @@ pub fn as_stored<'a>(
 pub struct Controller {
     core: Option<Core>,
     back_at: Timestamp,
+    planned_for: Option<u64>,
     pub store: Store,
 }
 
 impl Controller {
     pub fn new(now: Timestamp) -> Controller {
-        Controller { core: None, back_at: now, store: Store::default() }
+        Controller { core: None, back_at: now, planned_for: None, store: Store::default() }
     }
 
     pub fn state(&self) -> Option<&State> {
@@ -77,8 +78,14 @@ impl Controller {
         Some((core.apply(now, event), core.take_effects()))
     }
 
+    /// As the real planner does, it plans only after a change.
+    pub fn plan(&mut self, now: Timestamp) -> Option<Proposal> {
+        let state = self.core.as_ref()?.state();
+        (self.planned_for.replace(state.plan_revision) != Some(state.plan_revision)).then(|| state.plan(now))
+    }
+
     pub fn crash(&mut self, until: Timestamp) {
-        (self.core, self.back_at) = (None, until);
+        (self.core, self.back_at, self.planned_for) = (None, until, None);
     }
 
     pub fn restart_if_due(&mut self, now: Timestamp) {

@@ -116,7 +116,7 @@ impl World {
             self.deliver(index);
         }
         self.tell_controller(Event::Tick);
-        if let Some(plan) = self.controller.state().map(|state| state.plan(self.now)) {
+        if let Some(plan) = self.controller.plan(self.now) {
             self.tell_controller(Event::Plan(plan));
         }
         self.ledger.check_moment(&self.controller, &self.machines);

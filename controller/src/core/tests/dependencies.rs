@@ -108,6 +108,9 @@ fn singletons_take_turns_and_a_new_name_is_a_new_line() {
     assert_eq!(cluster.squeue(), "2 R node1, 3 Dependency, 4 R node2");
     cluster.update(OWNER, "2", "Name=c").unwrap();
     assert_eq!(cluster.squeue(), "2 R node1, 3 R node3, 4 R node2");
+    cluster.sbatch("Array=0-1 Name=a Dependency=singleton");
+    cluster.update(OWNER, "5_0", "Name=d").unwrap();
+    assert!(cluster.squeue().ends_with("5_0 Resources, 5_[1] Dependency"));
 }
 
 #[test]
