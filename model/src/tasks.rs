@@ -116,9 +116,8 @@ pub struct Interjection {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileHeader {
-    /// Absolute, and a file name pattern.
+    /// Absolute.
     pub path: String,
-    pub job_name: String,
     pub mode: u32,
     pub replaces: bool,
     pub modified: Option<crate::Timestamp>,

@@ -35,8 +35,9 @@ pub fn run(state_dir: &Path) -> anyhow::Result<()> {
     let mut shepherds: HashSet<Pid> = HashSet::new();
     loop {
         let mut orphans_possible = false;
-        let has_children =
-            processes::reap(|child| orphans_possible |= !shepherds.remove(&child.pid) || child.exit.shell_status() != 0);
+        let has_children = processes::reap(|child| {
+            orphans_possible |= !shepherds.remove(&child.pid) || child.exit.shell_status() != 0
+        });
         if orphans_possible {
             kill_orphans(&shepherds);
         }

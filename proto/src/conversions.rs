@@ -231,7 +231,7 @@ structs! {
     CheckedAttach { credential, program }
     Terminal { rank, rows, columns }
     Interjection { rank, data }
-    FileHeader { path, job_name, mode, replaces, modified, accessed }
+    FileHeader { path, mode, replaces, modified, accessed }
     Measurement { usage, processes }
     Process { pid, rank }
 }

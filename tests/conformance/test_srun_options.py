@@ -1,7 +1,10 @@
 """srun: redirection, ending a step, finding and copying programs, --multi-prog, and the user's own hooks."""
 
+import os
 import re
+import select
 import signal
+import subprocess
 
 
 def program(c, name, text):
@@ -196,3 +199,25 @@ def test_a_failing_task_prolog_stops_the_task_and_failing_epilogs_change_nothing
     result = c.run(f"srun --task-prolog={hook} echo ran")
     assert (result.rc, result.out) == (3, "")
     assert c.out(f"srun --task-epilog={hook} --epilog={hook} echo ran") == "ran\n"
+
+
+def test_tasks_that_share_a_file_on_their_node_erase_nothing_of_each_other(c):
+    c.write("out.node1", "stale\n")
+    c.out("srun -w node1 -n16 -O -o out.%N echo hi")
+    assert c.read("out.node1") == "hi\n" * 16
+
+
+def test_output_waits_for_a_reader_that_does_not_block(c):
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    child = subprocess.Popen(["srun", "seq", "200000"], stdin=subprocess.DEVNULL, stdout=writer, cwd=c.dir, env=c.env)
+    c.until(lambda: not select.select([], [writer], [], 0)[1])
+    os.close(writer)
+    with open(reader) as output:
+        assert (len(output.readlines()), c.reap(child)) == (200000, 0)
+
+
+def test_a_percent_sign_in_the_directory_is_no_pattern_for_bcast(c):
+    program(c, "a%jb/original", "echo copied")
+    assert c.out("sh -c", "cd a%jb && srun --bcast=copy ./original") == "copied\n"
+    assert c.read("a%jb/copy") == c.read("a%jb/original")

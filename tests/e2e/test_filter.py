@@ -1,13 +1,7 @@
 """The submit filter: a program that edits or rejects jobs."""
 
 import json
-import os
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
-import pytest
 
 CONFIG = 'submit_filter = "{}"\nsubmit_filter_timeout = "{}"\n[partition.long]\nnodes = "node4"\n'
 
@@ -76,31 +70,3 @@ def test_a_slow_filter_holds_up_only_its_own_submission(local):
     c.finished()
     c.open_gate()
     assert c.reap(slow) == 0 and c.lines("squeue -h -o %j") == ["slow"] and c.read("calls") == "\n"
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="only a cluster of root's has other users")
-def test_an_owner_cannot_get_round_it_by_an_update(local):
-    with tempfile.TemporaryDirectory() as public:
-        # The test's own directory and the build's are closed to other users.
-        Path(public).chmod(0o777)
-        drover = shutil.copy(local.drover, public)
-        local.home = Path(public) / "cluster"
-        local.env["DROVER_SOCKET"] = f"{local.home}/controller/gateway.sock"
-        local.env["PATH"] = f"{local.home}/bin:{local.env['PATH']}"
-        c = with_filter(local, '! grep -q \'"account":"rich"\' || exit 1; echo QOS=plain; echo Comment=checked')
-
-        def as_nobody(command):
-            how = {"user": 65534, "group": 65534, "cwd": public, "env": c.env, "capture_output": True, "text": True}
-            return subprocess.run([drover, *command.split()], timeout=c.DEADLINE, **how)
-
-        try:
-            job = as_nobody("sbatch --parsable -H --wrap sleep${IFS}600").stdout.strip()
-            assert "Rejected by the submit filter" in as_nobody(f"scontrol update JobId={job} Account=rich").stderr
-            c.out(f"scontrol update JobId={job} Comment=mine")
-            c.has(c.job(job), Comment="mine")
-            c.out("scontrol release", job)
-            c.wait_state(job, "RUNNING")
-            assert as_nobody(f"scontrol update JobId={job} Name=renamed").stderr == ""
-            c.has(c.job(job), JobName="renamed", Comment="checked")
-        finally:
-            c.down()

@@ -1,6 +1,9 @@
 """Starting jobs and steps, where Slurm 22.05 cannot be the judge: newer releases differ, or it hangs."""
 
 import time
+from pathlib import Path
+
+import pytest
 
 
 def test_export_nil_leaves_out_the_login_environment(c):
@@ -60,7 +63,9 @@ def test_sbcast_fills_in_a_pattern_on_each_node_and_leaves_no_part_of_a_failed_c
 
 
 def test_sattach_and_sbcast_take_an_element_of_an_array(c):
-    array = c.submit("-a 4-5", f"srun sh -c 'echo element $SLURM_ARRAY_TASK_ID; touch up-$SLURM_ARRAY_TASK_ID; {c.GATE}'")
+    array = c.submit(
+        "-a 4-5", f"srun sh -c 'echo element $SLURM_ARRAY_TASK_ID; touch up-$SLURM_ARRAY_TASK_ID; {c.GATE}'"
+    )
     c.wait_file("up-4")
     c.out(f"sbcast -j {array}_4 {c.write('source', 'text')} copy")
     child = c.spawn(f"sattach {array}_4.0")
@@ -70,7 +75,9 @@ def test_sattach_and_sbcast_take_an_element_of_an_array(c):
 
 
 def test_an_allocation_outlasts_a_restart_of_the_controller_but_not_its_salloc(c):
-    child = c.spawn("salloc sh -c", f"echo $SLURM_JOB_ID > job; {c.GATE}; srun touch ran; until [ -e end ]; do sleep 0.1; done")
+    child = c.spawn(
+        "salloc sh -c", f"echo $SLURM_JOB_ID > job; {c.GATE}; srun touch ran; until [ -e end ]; do sleep 0.1; done"
+    )
     job = str(c.pid_in("job"))
     c.kill("controller")
     c.open_gate()
@@ -79,3 +86,65 @@ def test_an_allocation_outlasts_a_restart_of_the_controller_but_not_its_salloc(c
     child.kill()
     c.wait_state(job, "CANCELLED")
     c.write("end", "")
+
+
+@pytest.mark.parametrize("how", ["{job}", "{job}.0", "-s TERM {job}.0"])
+def test_a_program_keeps_its_grace_and_its_output_when_its_wrapper_dies(c, how):
+    handler = "while kill -0 $PPID 2>/dev/null; do :; done; sleep 0.3; echo saving; touch saved; exit"
+    c.write("inner", f"trap '{handler}' TERM; touch up; while :; do sleep 0.1; done")
+    job = c.submit("-o log", "trap : TERM; srun sh -c 'sh inner; true'")
+    c.wait_file("up")
+    c.out(f"scancel {how.format(job=job)}")
+    c.wait_empty()
+    assert c.read("saved") == "" and "saving" in c.read("log")
+
+
+def test_a_cancelled_job_is_charged_with_what_its_children_used(c):
+    c.write("hog.py", "import time; kept = b'x' * (100 << 20); open('up', 'w'); time.sleep(600)")
+    job = c.submit("", "/usr/bin/python3 hog.py; true")
+    c.wait_file("up")
+    c.out(f"scancel {job}")
+    c.wait_empty()
+    assert int(c.acct(f"{job}.batch", "MaxRSS", "--noconvert")[0].removesuffix("K")) > 100 << 10
+
+
+def test_srun_can_give_up_during_the_prolog(local):
+    c = local
+    hook = c.dir / c.write("hook", f"#!/bin/sh\ncd {c.dir}; touch began; {c.GATE}\n", executable=True)
+    c.up(config=f"prolog = '{hook}'")
+    child = c.spawn("srun touch ran")
+    c.wait_file("began")
+    c.until(lambda: c.lines("squeue -hs"))
+    child.terminate()
+    assert c.reap(child) != 0
+    c.open_gate()
+    c.wait_empty()
+    assert c.read("ran") is None
+
+
+def test_a_step_that_arrives_during_a_suspension_waits_for_its_end(c):
+    job = c.running("", f"echo $$ > pid; exec {c.SLEEP}")
+    stat = Path(f"/proc/{c.pid_in('pid')}/stat")
+    frozen = f"until grep -q ') T' {stat}; do sleep 0.05; done"
+    hook = c.write("hook", f"#!/bin/sh\nscontrol suspend {job}; {frozen}; touch suspended\n", executable=True)
+    child = c.spawn(f"srun --jobid={job} --prolog={hook} squeue -h -j {job} -o %T")
+    c.wait_file("suspended")
+    c.until(lambda: c.lines(f"sstat -n -j {job}.0 -o JobID"))
+    c.out(f"scontrol resume {job}")
+    assert (c.reap(child), c.read("spawned.log")) == (0, "RUNNING\n")
+
+
+def test_a_cancelled_sbcast_leaves_no_draft(c):
+    job = c.running()
+    c.spawn("sh -c", f"(head -c 3000000 /dev/zero; {c.GATE}) | sbcast -j {job} /dev/stdin copy")
+    c.until(lambda: c.files(".sbcast*"))
+    c.out(f"scancel {job}")
+    c.wait_empty()
+    c.open_gate()
+    assert c.files(".sbcast*") + c.files("copy") == []
+
+
+def test_salloc_gives_its_commands_status_without_a_controller(c):
+    result = c.run("salloc sh -c", f"kill -9 {c.pid('controller')}; exit 4", env={"DROVER_TIMEOUT": "1"})
+    c.up()
+    assert result.rc == 4 and "will be recorded as cancelled" in result.err

@@ -49,6 +49,22 @@ def test_a_users_copies_hooks_and_terminal_are_their_own(lab):
     lab.refused(f"{copy} /etc/planted", "Permission denied", user="bob")
 
 
+def test_an_owner_cannot_get_round_the_submit_filter_by_an_update(lab):
+    (lab.shared / "filter").write_text('#!/bin/sh\n! grep -q \'"account":"rich"\' || exit 1; echo Comment=checked\n')
+    config = lab.read("drover.toml")
+    (lab.shared / "drover.toml").write_text(f"submit_filter = '/tmp/filter'\n{config}")
+    lab.lines("install filter /tmp/filter; scontrol reconfigure")
+    try:
+        job = lab.submit("-H", "true", user="bob")
+        show = f"squeue -h -j {job} -o '%j %k'"
+        lab.refused(f"scontrol update JobId={job} Account=rich", "Rejected by the submit filter", user="bob")
+        assert lab.lines(f"scontrol update JobId={job} Name=roots Comment=mine; {show}") == ["roots mine"]
+        assert lab.lines(f"scontrol update JobId={job} Name=bobs; {show}", user="bob") == ["bobs checked"]
+    finally:
+        (lab.shared / "drover.toml").write_text(config)
+        lab.lines("scontrol reconfigure")
+
+
 def test_a_user_whom_a_node_knows_otherwise_is_refused_there(lab):
     lab.lines("echo carol:x:2003:2003::/tmp:/bin/sh >> /etc/passwd; echo carol:x:2003: >> /etc/group")
     lab.lines("echo dave:x:2003:2003::/tmp:/bin/sh >> /etc/passwd", node=3)

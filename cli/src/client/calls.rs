@@ -113,7 +113,9 @@ impl Client {
     pub async fn check_clusters(&self, list: &str) -> Result<String, Failure> {
         let name = self.site().await?.name;
         match list.split(',').find(|item| !item.eq_ignore_ascii_case(&name) && !item.eq_ignore_ascii_case("all")) {
-            Some(other) => Err(Failure::new(format!("No cluster '{}' known by database; this is '{name}'", excerpt(other)))),
+            Some(other) => {
+                Err(Failure::new(format!("No cluster '{}' known by database; this is '{name}'", excerpt(other))))
+            }
             None => Ok(name),
         }
     }

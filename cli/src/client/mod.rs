@@ -157,10 +157,8 @@ impl Client {
         };
         self.persist(true, read).await
     }
-
 }
 
 fn decode<W, T: Wire<W>>(wire: W) -> Result<T, CallError> {
     T::from_wire(wire).map_err(|error| CallError::Refused(error.into()))
 }
-

@@ -34,12 +34,14 @@ impl NodeCall {
 
     /// Cancelling it loses nothing.
     pub async fn next(&mut self) -> Result<FromTasks, Status> {
-        let message = self.incoming.message().await?.ok_or_else(|| Status::unavailable("the node closed the stream"))?;
+        let message =
+            self.incoming.message().await?.ok_or_else(|| Status::unavailable("the node closed the stream"))?;
         Ok(FromTasks::from_wire(message)?)
     }
 
     pub async fn next_within(&mut self, patience: Duration) -> Result<FromTasks, Failure> {
-        let answer = timeout(patience, self.next()).await.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer")));
+        let answer =
+            timeout(patience, self.next()).await.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer")));
         answer.map_err(|status| failure_on(&self.node, &status))
     }
 }
@@ -69,7 +71,11 @@ impl Client {
     }
 
     /// What the tasks of a running step have used so far, and by node the processes that still run.
-    pub async fn measure(&self, job: JobId, step: StepId) -> Result<(Usage, BTreeMap<NodeName, Vec<Process>>), Failure> {
+    pub async fn measure(
+        &self,
+        job: JobId,
+        step: StepId,
+    ) -> Result<(Usage, BTreeMap<NodeName, Vec<Process>>), Failure> {
         let grant = self.visit(Visit { job, step: Some(step), access: Access::Measure }).await?;
         let (mut whole, mut by_node) = (grant.step.usage, BTreeMap::new());
         for (_, mut call) in self.call_nodes(&grant).await? {

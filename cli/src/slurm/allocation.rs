@@ -20,7 +20,10 @@ pub const MOMENT: Duration = Duration::from_millis(500);
 
 pub const IMMEDIATE: Opt<JobOptions> =
     opt("-I, --immediate[=SECONDS]", "give up unless resources are free by then", |o, v| {
-        set(&mut o.allocation.immediate, Some(seconds(if v.is_empty() { "1" } else { v })?).filter(|wait| !wait.is_zero()))
+        set(
+            &mut o.allocation.immediate,
+            Some(seconds(if v.is_empty() { "1" } else { v })?).filter(|wait| !wait.is_zero()),
+        )
     });
 
 pub fn seconds(text: &str) -> Result<Duration, SpellingError> {

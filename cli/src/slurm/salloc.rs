@@ -29,7 +29,9 @@ pub const SYNTAX: Syntax<JobOptions> = Syntax {
         SHARED,
         HINTS,
         &[
-            opt("--bell", "ring the terminal's bell when the job starts", |o, _| set(&mut o.allocation.bell, Some(true))),
+            opt("--bell", "ring the terminal's bell when the job starts", |o, _| {
+                set(&mut o.allocation.bell, Some(true))
+            }),
             IMMEDIATE,
             opt("-K, --kill-command[=SIGNAL]", "signal the command if the job ends under it", kill_command),
             opt("--no-bell", "do not ring even after a long wait", |o, _| set(&mut o.allocation.bell, Some(false))),
@@ -89,7 +91,10 @@ async fn allocate_and_run(arguments: &[OsString]) -> Outcome {
     if !holder.is_revoked {
         options.inform(format_args!("Relinquishing job allocation {}", job.id));
         let edit = Edit::Finish(*ended.as_ref().unwrap_or(&Exit::code(1)));
-        client.change_jobs(vec![JobChange { job: job.id, indices: None, edit }]).await?;
+        let finish = async { Ok(client.change_jobs(vec![JobChange { job: job.id, indices: None, edit }]).await?) };
+        if let Err(failure) = signals.unless_ended(finish).await {
+            options.warn(format_args!("the job will be recorded as cancelled: {}", failure.message));
+        }
     }
     status(ended?, &words[0])
 }

@@ -85,7 +85,9 @@ async fn attach(arguments: &[OsString]) -> Outcome {
     let client = Client::new()?;
     let visit = async {
         let (job, step) = resolve(&named, &client).await?;
-        Ok(client.visit(Visit { job, step, access: if settings.layout { Access::Measure } else { Access::Watch } }).await?)
+        Ok(client
+            .visit(Visit { job, step, access: if settings.layout { Access::Measure } else { Access::Watch } })
+            .await?)
     };
     let grant = visit.await.map_err(|failure: Failure| failure.within("Could not get job step info"))?;
     let step = &grant.step;

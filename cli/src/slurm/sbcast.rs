@@ -8,12 +8,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use drover_model::api::Visit;
+use drover_model::filename::{self, Subject};
 use drover_model::tasks::{Access, FileHeader, FromTasks, Input, NumberedEvent, TaskEvent, ToTasks, WINDOW};
 use drover_model::text::{excerpt, whole_number};
-use drover_model::{Exit, JobId, NodeName, SpellingError, StepId, Timestamp};
+use drover_model::{Exit, Job, JobId, NodeName, SpellingError, StepId, Timestamp};
 
 use super::allocation::seconds;
-use super::job_options::path_text;
 use super::sattach::resolve;
 use super::selector::Selector;
 use super::srun::surrounding_job;
@@ -47,7 +47,9 @@ pub const SYNTAX: Syntax<Settings> = Syntax {
     usage: "sbcast [OPTION...] SOURCE DESTINATION",
     options: &[&[
         opt("-f, --force", "replace a file that is there", |o, _| set(&mut o.replaces, true)),
-        opt("-j, --jobid=JOB[.STEP]", "copy to the nodes of this job or step", |o, v| set(&mut o.target, Some(v.parse()?))),
+        opt("-j, --jobid=JOB[.STEP]", "copy to the nodes of this job or step", |o, v| {
+            set(&mut o.target, Some(v.parse()?))
+        }),
         opt("-p, --preserve", "keep the file's times too", |o, _| set(&mut o.preserves, true)),
         opt("-s, --size=BYTES", "send blocks no larger than this, as 64k", |o, v| set(&mut o.block, block_size(v)?)),
         opt("-t, --timeout=SECONDS", "how long a node may take over a block", |o, v| set(&mut o.timeout, seconds(v)?)),
@@ -79,49 +81,55 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
     let client = Client::new()?;
     let (job, step) = match &settings.target {
         Some(target) => resolve(target, &client).await.map_err(|failure| failure.with_status(NOT_SENT))?,
-        None => (surrounding_job(None)?.ok_or(Failure::new("Need a job id to run this command. Give one with -j"))?, None),
+        None => {
+            (surrounding_job(None)?.ok_or(Failure::new("Need a job id to run this command. Give one with -j"))?, None)
+        }
     };
-    send(&client, Path::new(source), &Destination::new(Path::new(destination), job, step)?, &settings).await.map(|()| 0)
+    let pattern = destination.to_str().ok_or(Failure::new("the destination is not valid UTF-8"))?;
+    let destination = Destination { job, step, dir: &std::env::current_dir()?, pattern };
+    send(&client, Path::new(source), &destination, &settings).await.map(|()| 0)
 }
 
 /// A file on each node of a job or a step.
-pub struct Destination {
-    job: JobId,
-    step: Option<StepId>,
-    /// Absolute. For a directory, it ends in what comes before the node's name.
-    path: String,
-    is_named_by_node: bool,
+pub struct Destination<'a> {
+    pub job: JobId,
+    pub step: Option<StepId>,
+    pub dir: &'a Path,
+    /// A file name pattern, which may name a directory by ending in `/`.
+    pub pattern: &'a str,
 }
 
-impl Destination {
-    pub fn new(path: &Path, job: JobId, step: Option<StepId>) -> Result<Destination, Failure> {
-        let mut path = path_text(path)?;
-        let is_named_by_node = path.ends_with('/');
-        if is_named_by_node {
-            path += &format!("slurm_bcast_{job}{}_", step.map(|step| format!(".{step}")).unwrap_or_default());
-        }
-        Ok(Destination { job, step, path, is_named_by_node })
-    }
-
-    pub fn on(&self, node: &NodeName) -> String {
-        format!("{}{}", self.path, if self.is_named_by_node { node.as_str() } else { "" })
+impl Destination<'_> {
+    pub fn on(&self, job: &Job, node: &NodeName, node_index: usize) -> String {
+        let step = self.step.unwrap_or(StepId::Batch);
+        let subject = Subject { step, node: node.as_str(), node_index: node_index as u32, ..job.subject() };
+        let is_dir = self.pattern.is_empty() || self.pattern.ends_with('/');
+        let pattern = [self.pattern, if is_dir { "slurm_bcast_%J_%N" } else { "" }].concat();
+        self.dir.join(filename::expand(&pattern, &subject)).display().to_string()
     }
 }
 
-pub async fn send(client: &Client, source: &Path, destination: &Destination, settings: &Settings) -> Result<(), Failure> {
-    let unreadable = |error: io::Error| Failure::new(error).within(format!("Can't read `{}`", source.display())).with_status(NOT_SENT);
+pub async fn send(
+    client: &Client,
+    source: &Path,
+    destination: &Destination<'_>,
+    settings: &Settings,
+) -> Result<(), Failure> {
+    let unreadable = |error: io::Error| {
+        Failure::new(error).within(format!("Can't read `{}`", source.display())).with_status(NOT_SENT)
+    };
     let file = File::open(source).map_err(unreadable)?;
     let metadata = file.metadata().map_err(unreadable)?;
     let visit = Visit { job: destination.job, step: destination.step, access: Access::Files };
-    let refused = |error| Failure::new(error).within(format!("Slurm job {} lookup error", destination.job)).with_status(NOT_SENT);
+    let refused =
+        |error| Failure::new(error).within(format!("Slurm job {} lookup error", destination.job)).with_status(NOT_SENT);
     let grant = client.visit(visit).await.map_err(refused)?;
     let kept = |time: io::Result<std::time::SystemTime>| time.ok().filter(|_| settings.preserves).map(Timestamp::from);
 
     let mut receivers = Vec::new();
-    for (_, call) in client.call_nodes(&grant).await? {
+    for (index, call) in client.call_nodes(&grant).await? {
         call.send(ToTasks::File(FileHeader {
-            path: destination.on(&call.node),
-            job_name: grant.job.spec.name.clone(),
+            path: destination.on(&grant.job, &call.node, index),
             mode: metadata.permissions().mode(),
             replaces: settings.replaces,
             modified: kept(metadata.modified()),
@@ -146,7 +154,11 @@ pub async fn send(client: &Client, source: &Path, destination: &Destination, set
         while receiver.listen().await? {}
     }
     if settings.verbose {
-        complain(format_args!("sbcast: copied {offset} bytes to {} on {}", excerpt(&destination.path), grant.step.node_list()));
+        complain(format_args!(
+            "sbcast: copied {offset} bytes to {} on {}",
+            excerpt(destination.pattern),
+            grant.step.node_list()
+        ));
     }
     Ok(())
 }

@@ -206,8 +206,14 @@ impl Core {
     fn report_everything(&mut self, now: Timestamp) {
         let Machine { boot_id, address, resources } = self.machine.clone();
         let attempts: Vec<AttemptId> = self.attempts.keys().copied().collect();
-        let inventory =
-            Inventory { boot_id, address, resources, ports: self.ports.clone(), attempts: attempts.clone(), vitals: self.vitals.clone() };
+        let inventory = Inventory {
+            boot_id,
+            address,
+            resources,
+            ports: self.ports.clone(),
+            attempts: attempts.clone(),
+            vitals: self.vitals.clone(),
+        };
         self.effects.push(Effect::Report(Report::Inventory(inventory)));
         attempts.into_iter().for_each(|attempt| self.report(now, attempt));
         self.last_inventory = now;

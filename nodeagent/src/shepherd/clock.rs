@@ -34,7 +34,14 @@ pub struct Clock {
 impl Clock {
     pub fn new(now: Instant, time_left: TimeLeft, warning: Option<Warning>) -> Clock {
         let earliest_warning = now + time_left.duration.map_or(TIME_TO_SET_UP, |left| TIME_TO_SET_UP.min(left / 2));
-        let mut clock = Clock { warning, earliest_warning, has_warned: false, origin: now, suspended_since: None, alarms: Vec::new() };
+        let mut clock = Clock {
+            warning,
+            earliest_warning,
+            has_warned: false,
+            origin: now,
+            suspended_since: None,
+            alarms: Vec::new(),
+        };
         clock.set(now, time_left);
         clock
     }
@@ -128,9 +135,15 @@ mod tests {
         let start = Instant::now();
         let mut clock = Clock::new(start, left(60), None);
         clock.set(start, TimeLeft { is_suspended: true, ..left(60) });
-        assert_eq!([(); 3].map(|()| ring(&mut clock, start)), [Some((0, Alarm::Pause)), Some((0, Alarm::Freeze)), None]);
+        assert_eq!(
+            [(); 3].map(|()| ring(&mut clock, start)),
+            [Some((0, Alarm::Pause)), Some((0, Alarm::Freeze)), None]
+        );
         clock.set(start + Duration::from_secs(100), left(60));
-        assert_eq!([(); 2].map(|()| ring(&mut clock, start)), [Some((100, Alarm::Thaw)), Some((160, Alarm::TimeLimit))]);
+        assert_eq!(
+            [(); 2].map(|()| ring(&mut clock, start)),
+            [Some((100, Alarm::Thaw)), Some((160, Alarm::TimeLimit))]
+        );
         assert_eq!(clock.worked(start + Duration::from_secs(110)), Duration::from_secs(10));
     }
 }

@@ -4,7 +4,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 
+use drover_model::tasks::WINDOW;
 use drover_proto::{Message, frame};
+use nix::sys::signalfd::SignalFd;
 
 use super::watch::Watch;
 
@@ -29,6 +31,17 @@ impl Connection {
     /// Bytes that the other end has yet to take.
     pub fn backlog(&self) -> usize {
         self.outgoing.len()
+    }
+
+    /// Whether it may be read on without its messages being taken.
+    pub fn has_room(&self) -> bool {
+        (self.incoming.len() as u64) < 2 * WINDOW
+    }
+
+    /// Looks at the messages that have come, and leaves them.
+    pub fn has_sent<M: Message>(&self, is_wanted: impl Fn(M) -> bool) -> bool {
+        let mut copy = self.incoming.clone();
+        std::iter::from_fn(|| frame::take(&mut copy).ok().flatten()).any(is_wanted)
     }
 
     pub fn descriptor(&self) -> RawFd {
@@ -76,7 +89,12 @@ impl Connection {
     }
 
     pub fn wait_for_message<M: Message>(&mut self) -> Option<M> {
-        loop {
+        self.wait_unless(None)
+    }
+
+    /// Gives up when one of the `signals` comes.
+    pub fn wait_unless<M: Message>(&mut self, signals: Option<&SignalFd>) -> Option<M> {
+        while signals.is_none_or(|signals| matches!(signals.read_signal(), Ok(None))) {
             self.transfer();
             let message = self.next_message();
             if message.is_some() || self.is_closed {
@@ -84,7 +102,9 @@ impl Connection {
             }
             let mut watch = Watch::default();
             self.watch(&mut watch);
+            signals.iter().for_each(|signals| watch.read(*signals));
             watch.wait();
         }
+        None
     }
 }

@@ -3,27 +3,26 @@
 use std::fs::{self, File, FileTimes, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use drover_model::filename::{self, Subject};
-use drover_model::tasks::{Credential, FileHeader, FromTasks, Input, NumberedEvent, TaskEvent, TaskExit, ToTasks};
+use drover_model::tasks::{FileHeader, FromTasks, Input, NumberedEvent, TaskEvent, TaskExit, ToTasks};
 use drover_model::{Exit, Timestamp};
 use nix::errno::Errno;
+use nix::sys::signalfd::SignalFd;
 
 use super::connection::Connection;
 use super::launch::{Complaint, Launched, Launcher, failed_to};
-use super::tasks::subject;
+use crate::processes;
 
 /// It ends with a notice if it failed, and then with an exit. A sender that hears neither has lost the node.
-pub fn receive(launcher: &Launcher, credential: &Credential, mut sender: Connection) {
+pub fn receive(launcher: &Launcher, mut sender: Connection) {
     let receiving = Launched::fork(&[sender.descriptor()], || {
         let Some(ToTasks::File(header)) = sender.wait_for_message() else { return Ok(()) };
-        let subject = Subject { node_index: credential.node_index, ..subject(&launcher.assignment, &header.job_name) };
-        let path = PathBuf::from(filename::expand(&header.path, &subject));
+        let path = Path::new(&header.path);
         let written = launcher
             .become_user(&[])
-            .and_then(|()| replace(&path, &header, &mut sender).map_err(failed_to(format!("write {}", path.display()))));
+            .and_then(|()| replace(path, &header, &mut sender).map_err(failed_to(format!("write {}", path.display()))));
         let mut tell = |event| sender.send(FromTasks::Event(NumberedEvent { number: 0, event }));
         let status = written.err().map_or(0, |Complaint { text, status }| {
             tell(TaskEvent::Notice(text));
@@ -31,6 +30,7 @@ pub fn receive(launcher: &Launcher, credential: &Credential, mut sender: Connect
         });
         tell(TaskEvent::Exited(TaskExit { rank: 0, exit: Exit::code(status) }));
         // Closing with input unread would reset the connection, and could lose the answer.
+        processes::restore_default_signals().ok();
         while sender.wait_for_message::<ToTasks>().is_some() {}
         Ok(())
     });
@@ -44,17 +44,21 @@ fn replace(path: &Path, header: &FileHeader, sender: &mut Connection) -> io::Res
     match fs::metadata(path) {
         Ok(old) if old.is_dir() => return Err(Errno::EISDIR.into()),
         Ok(_) if !header.replaces => return Err(Errno::EEXIST.into()),
-        Ok(old) if !old.is_file() => return copy(sender, &mut File::options().write(true).open(path)?),
+        Ok(old) if !old.is_file() => return copy(sender, &mut File::options().write(true).open(path)?, None),
         _ => {}
     }
+    // The end of the job must not leave the draft behind.
+    let signals = crate::spawner::watch_signals()?;
     let draft = path.with_file_name(format!(".sbcast-{}", drover_transport::daemon::unique_key()?));
     let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-    let written = copy(sender, &mut file).and_then(|()| label(&file, header)).and_then(|()| fs::rename(&draft, path));
+    let written = copy(sender, &mut file, Some(&signals))
+        .and_then(|()| label(&file, header))
+        .and_then(|()| fs::rename(&draft, path));
     written.inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
-fn copy(sender: &mut Connection, file: &mut File) -> io::Result<()> {
-    while let Some(ToTasks::Input(Input { offset, data })) = sender.wait_for_message() {
+fn copy(sender: &mut Connection, file: &mut File, signals: Option<&SignalFd>) -> io::Result<()> {
+    while let Some(ToTasks::Input(Input { offset, data })) = sender.wait_unless(signals) {
         if data.is_empty() {
             return Ok(());
         }

@@ -22,6 +22,12 @@ pub struct TimedHook {
     pub timeout: Duration,
 }
 
+impl TimedHook {
+    pub fn run_as_epilog(&self, environment: &Environment) -> Result<(), Failure> {
+        Hook::at(&self.path, self.timeout)?.run_all(&task_call("epilog_task", environment))
+    }
+}
+
 /// What runs before and after each task, in order. The site's programs enclose the user's.
 #[derive(Clone, Debug, Default)]
 pub struct TaskHooks {
@@ -50,17 +56,6 @@ impl TaskHooks {
             }
         }
         Ok(())
-    }
-
-    /// The site's runs even if the user's fails.
-    pub fn run_epilogs(&self, environment: &Environment) -> Result<(), Failure> {
-        let call = task_call("epilog_task", environment);
-        let run = |TimedHook { path, timeout }: &TimedHook| Hook::at(path, *timeout)?.run_all(&call);
-        self.epilogs.iter().map(run).fold(Ok(()), Result::and)
-    }
-
-    pub fn time_for_epilogs(&self) -> Duration {
-        self.epilogs.iter().map(|hook| hook.timeout).fold(Duration::from_secs(1), Duration::saturating_add)
     }
 }
 

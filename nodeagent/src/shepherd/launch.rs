@@ -5,7 +5,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, PipeReader, Read, Write};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -21,7 +21,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, Gid, Pid, Uid};
 
-use super::hooks::TaskHooks;
+use super::hooks::{TaskHooks, TimedHook};
 use super::{environment, terminal};
 use crate::processes;
 
@@ -61,6 +61,30 @@ pub struct Recipe<'a> {
     /// Input, output and errors.
     pub stdio: [Stdio; 3],
     pub append: bool,
+    pub rendezvous: Option<&'a Rendezvous>,
+}
+
+/// Holds tasks that may share a file until all have opened it, so that none truncates what another has written.
+pub struct Rendezvous {
+    arrivals: PipeReader,
+    absence: PipeWriter,
+}
+
+impl Rendezvous {
+    /// The shepherd must drop it once it has forked the tasks.
+    pub fn new() -> io::Result<Rendezvous> {
+        io::pipe().map(|(arrivals, absence)| Rendezvous { arrivals, absence })
+    }
+
+    fn descriptors(&self) -> [RawFd; 2] {
+        [self.arrivals.as_raw_fd(), self.absence.as_raw_fd()]
+    }
+
+    /// In a forked process, which never drops its copy.
+    fn meet(&self) {
+        unistd::close(self.absence.as_raw_fd()).ok();
+        (&self.arrivals).read_to_end(&mut Vec::new()).ok();
+    }
 }
 
 /// Why a process did not do what it was forked for, and the status that it exits with.
@@ -73,9 +97,13 @@ pub struct Complaint {
 pub fn failed_to<E: Into<io::Error>>(deed: impl Into<String>) -> impl FnOnce(E) -> Complaint {
     |error| {
         let error = error.into();
-        let reason = error.raw_os_error().map_or_else(|| error.to_string(), |code| nix::Error::from_raw(code).desc().into());
+        let reason =
+            error.raw_os_error().map_or_else(|| error.to_string(), |code| nix::Error::from_raw(code).desc().into());
         let deed: String = deed.into().chars().take(500).collect();
-        Complaint { text: format!("cannot {deed}: {reason}"), status: error.raw_os_error().map_or(1, |code| code as u8) }
+        Complaint {
+            text: format!("cannot {deed}: {reason}"),
+            status: error.raw_os_error().map_or(1, |code| code as u8),
+        }
     }
 }
 
@@ -123,9 +151,10 @@ pub struct Launcher {
 
 impl Launcher {
     pub fn launch(&self, setting: &Setting, recipe: Recipe) -> io::Result<Launched> {
-        let kept: Vec<RawFd> = recipe.stdio.iter().filter_map(Stdio::descriptor).map(AsRawFd::as_raw_fd).collect();
+        let mut kept: Vec<RawFd> = recipe.stdio.iter().filter_map(Stdio::descriptor).map(AsRawFd::as_raw_fd).collect();
+        kept.extend(recipe.rendezvous.into_iter().flat_map(Rendezvous::descriptors));
         Launched::fork(&kept, || {
-            let mut environment = self.move_in(setting, recipe.stdio, recipe.append)?;
+            let mut environment = self.move_in(setting, recipe.stdio, recipe.append, recipe.rendezvous)?;
             let prologs = setting.hooks.run_prologs(&mut environment).map_err(Complaint::from);
             prologs.map_err(|failed| Complaint { text: format!("TaskProlog failed: {}", failed.text), ..failed })?;
             environment::apply_limits(&mut environment);
@@ -133,10 +162,10 @@ impl Launcher {
         })
     }
 
-    pub fn launch_epilogs(&self, setting: &Setting) -> io::Result<Launched> {
+    pub fn launch_epilog(&self, setting: &Setting, epilog: &TimedHook) -> io::Result<Launched> {
         Launched::fork(&[], || {
-            let environment = self.move_in(setting, [Stdio::Null, Stdio::Null, Stdio::Null], false)?;
-            Ok(setting.hooks.run_epilogs(&environment)?)
+            let environment = self.move_in(setting, [Stdio::Null, Stdio::Null, Stdio::Null], false, None)?;
+            Ok(epilog.run_as_epilog(&environment)?)
         })
     }
 
@@ -177,12 +206,19 @@ impl Launcher {
     }
 
     /// Takes on the user, the streams and the directory, and gives the environment.
-    fn move_in(&self, setting: &Setting, stdio: [Stdio; 3], append: bool) -> Result<Environment, Complaint> {
+    fn move_in(
+        &self,
+        setting: &Setting,
+        stdio: [Stdio; 3],
+        append: bool,
+        rendezvous: Option<&Rendezvous>,
+    ) -> Result<Environment, Complaint> {
         self.become_user(&stdio)?;
         umask(Mode::from_bits_truncate(setting.umask));
         let [stdin, stdout, stderr] = stdio;
         unistd::dup2_stdout(open_output(stdout, append)?).map_err(failed_to("redirect output"))?;
         unistd::dup2_stderr(open_output(stderr, append)?).map_err(failed_to("redirect errors"))?;
+        rendezvous.into_iter().for_each(Rendezvous::meet);
         unistd::dup2_stdin(open_input(stdin)?).map_err(failed_to("redirect input"))?;
 
         // Nodes need not share a file system, so a missing directory is worth a warning and no more.
@@ -217,7 +253,9 @@ fn execute(arguments: &[&[u8]], environment: &Environment) -> Complaint {
 fn open_input(stdio: Stdio) -> Result<OwnedFd, Complaint> {
     let path = match stdio {
         Stdio::Pipe(pipe) => return Ok(pipe),
-        Stdio::Terminal(end) => return terminal::take_control(&end).map(|()| end).map_err(failed_to("use the terminal")),
+        Stdio::Terminal(end) => {
+            return terminal::take_control(&end).map(|()| end).map_err(failed_to("use the terminal"));
+        }
         Stdio::File(path) => path,
         Stdio::Null => "/dev/null".into(),
     };

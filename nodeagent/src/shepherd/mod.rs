@@ -6,6 +6,7 @@
 mod clock;
 mod connection;
 mod environment;
+mod epilogs;
 mod files;
 mod home;
 mod hooks;
@@ -70,7 +71,7 @@ struct Shepherd {
     agent: Option<Connection>,
     /// Connections that have yet to say what they are for.
     newcomers: Vec<Connection>,
-    /// Those that wait for the prolog, or for the step that they came to watch.
+    /// Those that wait for the prolog, for the end of a suspension, or for the step that they came to watch.
     guests: Vec<(Connection, CheckedAttach)>,
     steps: BTreeMap<StepId, Step>,
     /// A credential is good for one launch.
@@ -173,8 +174,11 @@ impl Shepherd {
         watch.read(&self.signals);
         watch.read(self.home.listener());
         self.agent.iter().chain(&self.newcomers).for_each(|connection| connection.watch(&mut watch));
+        self.guests.iter().filter(|(guest, _)| guest.has_room()).for_each(|(guest, _)| guest.watch(&mut watch));
         self.steps.values().for_each(|step| step.watch(&mut watch));
-        watch.until(self.steps.values().filter_map(Step::limit).min().and_then(|limit| self.clock.when_it_has_worked(limit)));
+        watch.until(
+            self.steps.values().filter_map(Step::limit).min().and_then(|limit| self.clock.when_it_has_worked(limit)),
+        );
         match self.progress.stopped {
             true => watch.until(self.save_at.filter(|_| !self.is_saved)),
             false if self.kill_at.is_none() => watch.until(self.clock.next_alarm()),
@@ -192,7 +196,9 @@ impl Shepherd {
         {
             match alarm {
                 Alarm::TimeLimit => self.stop_for(Cause::TimeLimit, self.launcher.assignment.launch.kill_wait),
-                Alarm::Warn(warning) if warning.is_for_shell => self.signal(Target::Step(StepId::Batch), warning.signal),
+                Alarm::Warn(warning) if warning.is_for_shell => {
+                    self.signal(Target::Step(StepId::Batch), warning.signal)
+                }
                 Alarm::Warn(warning) => self.signal(Target::Steps, warning.signal),
                 Alarm::Pause => processes::signal(self.stoppable(), SIGTSTP),
                 Alarm::Freeze => drop(processes::freeze(|| self.stoppable())),
@@ -201,8 +207,9 @@ impl Shepherd {
         }
         self.steps.values_mut().for_each(|step| step.keep_limit(self.clock.worked(now)));
         if !self.progress.stopped && self.kill_at.is_some_and(|at| at <= now) {
-            processes::signal(self.stoppable(), SIGKILL);
-            self.kill_at = Some(now + KILL_INTERVAL);
+            let victims = self.stoppable();
+            self.kill_at = Some(now + KILL_INTERVAL * if victims.is_empty() { 10 } else { 1 });
+            processes::signal(victims, SIGKILL);
         }
     }
 
@@ -226,6 +233,7 @@ impl Shepherd {
     fn stop(&mut self, cause: &Cause, grace: Duration) {
         let kill_at = Instant::now() + grace.min(Duration::from_secs(u32::MAX.into()));
         if self.kill_at.is_none() && self.reap() {
+            self.steps.values_mut().for_each(Step::take_stock);
             processes::terminate(|| self.stoppable());
         }
         self.steps.values_mut().for_each(|step| step.note_stop(cause));
@@ -245,6 +253,7 @@ impl Shepherd {
 
     /// Says whether it has come to a new stage.
     fn advance(&mut self) -> bool {
+        self.serve_guests();
         let has_processes = self.reap();
         self.gather_results(has_processes);
         let is_stopping = self.kill_at.is_some();
@@ -262,7 +271,6 @@ impl Shepherd {
                 if let Some(script) = self.script.take().filter(|_| !is_stopping) {
                     self.steps.insert(StepId::Batch, Step::of_script(&self.launcher, script, &self.home.script()));
                 }
-                self.serve_guests();
                 Stage::Work
             }
             Stage::Work if is_empty => {

@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use drover_model::link::{Command, Signal, StepResult, Stop, Target};
-use drover_model::tasks::{Access, CheckedAttach, FromTasks, ToShepherd};
+use drover_model::tasks::{Access, CheckedAttach, FromTasks, ToShepherd, ToTasks};
 use drover_model::{Exit, StepId};
 use drover_transport::now;
+use nix::libc::{SIGINT, SIGKILL};
 
 use super::connection::Connection;
 use super::stage::Stage;
@@ -15,16 +16,12 @@ use crate::processes;
 
 impl Shepherd {
     pub(super) fn take_messages(&mut self) {
-        let is_early = matches!(self.stage, Stage::Prolog(_) | Stage::Ready);
         self.newcomers.extend(std::iter::from_fn(|| self.home.accept()));
         for mut connection in std::mem::take(&mut self.newcomers) {
             connection.transfer();
             match connection.next_message() {
                 Some(ToShepherd::Adopt) => (self.agent, self.told) = (Some(connection), None),
-                Some(ToShepherd::Serve(attach)) if is_early && attach.credential.access != Access::Measure => {
-                    self.guests.push((connection, *attach))
-                }
-                Some(ToShepherd::Serve(attach)) => self.serve(connection, *attach),
+                Some(ToShepherd::Serve(attach)) => self.guests.push((connection, *attach)),
                 None if !connection.is_closed() => self.newcomers.push(connection),
                 _ => {}
             }
@@ -34,36 +31,50 @@ impl Shepherd {
             self.obey(command);
         }
         self.agent.take_if(|agent| agent.is_closed());
-        if !is_early {
-            self.serve_guests();
-        }
     }
 
     fn serve(&mut self, mut connection: Connection, attach: CheckedAttach) {
         let id = attach.credential.step;
         let is_over = self.kill_at.is_some() || self.finished_steps.contains(&id);
+        let is_early = !is_over && !matches!(self.stage, Stage::Work);
         match (attach.credential.access, self.steps.get_mut(&id)) {
             (Access::Run, Some(step)) => step.attach(connection),
+            (Access::Run, None) if !is_over && connection.has_sent(is_change_of_mind) => {
+                self.obey(Command::StopStep(id));
+                streams::turn_away(connection, None);
+            }
+            (Access::Run, None) if is_early || (!is_over && self.clock.is_suspended()) => {
+                self.keep_waiting(connection, attach)
+            }
+            (Access::Files, _) if is_early => self.keep_waiting(connection, attach),
             (Access::Run, None) if !is_over => {
                 let step = Step::of_tasks(&self.launcher, attach, self.clock.worked(Instant::now()));
                 self.steps.entry(id).or_insert(step).attach(connection)
             }
             (Access::Watch, Some(step)) => step.admit_watcher(connection),
             // Its srun is on the way.
-            (Access::Watch, None) if !is_over => self.guests.push((connection, attach)),
+            (Access::Watch, None) if !is_over => self.keep_waiting(connection, attach),
             (Access::Measure, step) => {
                 connection.send(FromTasks::Measured(step.map(|step| step.measure()).unwrap_or_default()))
             }
-            (Access::Files, _) if self.kill_at.is_none() => {
-                files::receive(&self.launcher, &attach.credential, connection)
-            }
+            (Access::Files, _) if self.kill_at.is_none() => files::receive(&self.launcher, connection),
             _ => streams::turn_away(connection, self.progress.trouble.as_ref().map(|trouble| &trouble.cause)),
         }
     }
 
-    /// Serves those who came too early, as far as it now can.
+    fn keep_waiting(&mut self, connection: Connection, attach: CheckedAttach) {
+        self.guests.extend((!connection.is_closed()).then_some((connection, attach)));
+    }
+
+    /// Serves each as soon as it can be. Those who start a step come first, since others may wait for that.
     pub(super) fn serve_guests(&mut self) {
-        std::mem::take(&mut self.guests).into_iter().for_each(|(guest, attach)| self.serve(guest, attach));
+        self.guests.sort_by_key(|(_, attach)| attach.credential.access != Access::Run);
+        for (mut guest, attach) in std::mem::take(&mut self.guests) {
+            if guest.has_room() {
+                guest.transfer();
+            }
+            self.serve(guest, attach);
+        }
     }
 
     fn obey(&mut self, command: Command) {
@@ -93,14 +104,23 @@ impl Shepherd {
         }
     }
 
-    pub(super) fn signal(&self, target: Target, number: u8) {
-        for (id, step) in &self.steps {
+    pub(super) fn signal(&mut self, target: Target, number: u8) {
+        for (id, step) in &mut self.steps {
             match (target, *id) {
-                (Target::Step(StepId::Batch), StepId::Batch) => processes::signal(step.running_tasks(), number.into()),
+                (Target::Step(StepId::Batch), StepId::Batch) => {
+                    step.take_stock();
+                    processes::signal(step.running_tasks(), number.into());
+                }
                 (Target::Step(wanted), id) if wanted == id => step.signal(number),
                 (Target::Steps, StepId::Number(_)) | (Target::Everything, _) => step.signal(number),
                 _ => {}
             }
         }
     }
+}
+
+/// From an srun whose tasks have yet to start.
+fn is_change_of_mind(message: ToTasks) -> bool {
+    matches!(message, ToTasks::Stop)
+        || matches!(message, ToTasks::Signal(number) if [SIGINT, SIGKILL].contains(&number.into()))
 }

@@ -3,9 +3,9 @@
 
 use std::io;
 
-use drover_model::{Exit, StepId};
 use drover_model::link::StepResult;
 use drover_model::variables::{self, Variable};
+use drover_model::{Exit, StepId};
 
 use super::launch::Launched;
 use crate::processes::Reaped;

@@ -14,10 +14,11 @@ use nix::libc::{SIGHUP, SIGKILL};
 use nix::unistd::Pid;
 
 use super::connection::Connection;
+use super::epilogs::Epilogs;
 use super::launch::{Launched, Launcher, Setting};
 use super::streams::{Request, Streams};
 use super::tasks::{self, Start};
-use super::usage;
+use super::usage::{self, Tally};
 use super::watch::{Ready, Watch};
 use crate::processes::{self, Reaped};
 
@@ -28,12 +29,8 @@ struct Task {
     rank: u32,
     process: Launched,
     setting: Setting,
-}
-
-/// The process that runs a task's epilogs. It is the user's, so the shepherd does not rely on it to keep their time.
-struct Epilog {
-    process: Launched,
-    deadline: Option<Instant>,
+    /// As of the last signal. A shell that dies of one has not waited for its children, and does not account for them.
+    used: Tally,
 }
 
 /// Who is told what becomes of the step.
@@ -50,13 +47,14 @@ pub struct Step {
     /// Only the step's first node announces a cancellation.
     is_first_node: bool,
     running: Vec<Task>,
-    epilogs: Vec<Epilog>,
+    epilogs: Epilogs,
     /// Each task leads a session, by which its processes are found even after it has gone.
     sessions: Vec<Pid>,
     exit: Exit,
     /// Of the tasks that have ended.
     usage: Usage,
     launch_failure: Option<String>,
+    was_signalled: bool,
     is_stopped: bool,
     /// Whether to keep the last output for an srun that is out of reach. A time limit alone does not end that.
     awaits_srun: bool,
@@ -76,11 +74,12 @@ impl Step {
             audience,
             is_first_node,
             running: Vec::new(),
-            epilogs: Vec::new(),
+            epilogs: Epilogs::default(),
             sessions: Vec::new(),
             exit: Exit::SUCCESS,
             usage: Usage::default(),
             launch_failure: None,
+            was_signalled: false,
             is_stopped: false,
             awaits_srun: true,
             interrupted: false,
@@ -92,7 +91,7 @@ impl Step {
             match launched {
                 Ok(process) => {
                     step.sessions.push(process.pid);
-                    step.running.push(Task { rank, process, setting });
+                    step.running.push(Task { rank, process, setting, used: Tally::default() });
                 }
                 Err(error) => step.end_task(rank, Exit::code(1), Some(format!("cannot start a process: {error}"))),
             }
@@ -138,7 +137,7 @@ impl Step {
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         watch.until(self.kill_at);
-        self.epilogs.iter().for_each(|epilog| watch.until(epilog.deadline));
+        self.epilogs.watch(watch);
         if let Audience::Srun(streams) = &self.audience {
             watch.until(self.ended.map(|(_, since)| since + LINGER).filter(|until| *until > Instant::now()));
             streams.watch(watch);
@@ -155,9 +154,16 @@ impl Step {
         self.running.iter().map(|task| task.process.pid)
     }
 
-    /// The sessions of the epilogs that are still within their time.
     pub fn epilog_sessions(&self) -> impl Iterator<Item = Pid> {
-        self.epilogs.iter().filter(|epilog| epilog.deadline.is_some()).map(|epilog| epilog.process.pid)
+        self.epilogs.sessions()
+    }
+
+    /// For before the tasks get a signal.
+    pub fn take_stock(&mut self) {
+        let all = if self.running.is_empty() { Vec::new() } else { processes::descendants(Pid::this()) };
+        for task in &mut self.running {
+            task.used = task.used.max(usage::of_running(&processes::members_of(&[task.process.pid], &all)));
+        }
     }
 
     pub fn measure(&self) -> Measurement {
@@ -165,7 +171,7 @@ impl Step {
         let mut whole = Measurement { usage: self.usage, processes: Vec::new() };
         for task in &self.running {
             let members = processes::members_of(&[task.process.pid], &all);
-            whole.usage = whole.usage.with(usage::of_running(task.rank, &members));
+            whole.usage = whole.usage.with(usage::of_running(&members).of_rank(task.rank));
             let rank = |pid| (pid == task.process.pid).then_some(task.rank);
             let process = |pid: Pid| Process { pid: pid.as_raw() as u32, rank: rank(pid) };
             whole.processes.extend(members.into_iter().map(process));
@@ -173,7 +179,9 @@ impl Step {
         whole
     }
 
-    pub fn signal(&self, number: u8) {
+    pub fn signal(&mut self, number: u8) {
+        self.take_stock();
+        self.was_signalled = true;
         processes::signal(processes::in_sessions(&self.sessions), number.into());
     }
 
@@ -183,7 +191,8 @@ impl Step {
 
     /// Stops this step alone.
     fn stop(&mut self, cause: &Cause) {
-        if !self.is_stopped && !self.running.is_empty() {
+        if !self.is_stopped && self.ended.is_none() {
+            self.take_stock();
             processes::terminate(|| processes::in_sessions(&self.sessions));
             self.kill_at = Instant::now().checked_add(self.launcher.assignment.launch.kill_wait);
         }
@@ -234,33 +243,27 @@ impl Step {
     }
 
     pub fn note_exit(&mut self, child: &Reaped) {
-        if let Some(index) = self.running.iter().position(|task| task.process.pid == child.pid) {
-            let Task { rank, process, setting } = self.running.remove(index);
-            self.usage = self.usage.with(usage::of_ended(rank, &child.usage));
-            self.end_task(rank, child.exit, process.failure());
-            self.start_epilogs(setting, child.pid);
-        } else if let Some(index) = self.epilogs.iter().position(|epilog| epilog.process.pid == child.pid) {
-            self.sessions.push(child.pid);
-            if let Some(failure) = self.epilogs.remove(index).process.failure() {
-                self.announce(&format!("{}: TaskEpilog failed: {failure}", self.launcher.assignment.node));
+        let failures = match self.running.iter().position(|task| task.process.pid == child.pid) {
+            Some(index) => {
+                let Task { rank, process, mut setting, used } = self.running.remove(index);
+                self.usage = self.usage.with(usage::of_ended(&child.usage).max(used).of_rank(rank));
+                self.end_task(rank, child.exit, process.failure());
+                setting.variables.push(Variable { name: "SLURM_TASK_PID".into(), value: Some(child.pid.to_string()) });
+                self.epilogs.start_next(&self.launcher, setting)
             }
-        }
-    }
-
-    fn start_epilogs(&mut self, mut setting: Setting, task: Pid) {
-        if setting.hooks.epilogs.is_empty() {
-            return;
-        }
-        setting.variables.push(Variable { name: "SLURM_TASK_PID".into(), value: Some(task.to_string()) });
-        let deadline = Instant::now().checked_add(setting.hooks.time_for_epilogs());
-        match self.launcher.launch_epilogs(&setting) {
-            Ok(process) => self.epilogs.push(Epilog { process, deadline }),
-            Err(error) => self.announce(&format!("{}: cannot start TaskEpilog: {error}", self.launcher.assignment.node)),
+            None => self.epilogs.note_exit(&self.launcher, child.pid).unwrap_or_default(),
+        };
+        for failure in failures {
+            self.announce(&format!("{}: TaskEpilog failed: {failure}", self.launcher.assignment.node));
         }
     }
 
     fn end_task(&mut self, rank: u32, exit: Exit, failure: Option<String>) {
         self.exit = self.exit.max(exit);
+        // A wrapper that a signal has killed leaves its program the same grace as a cancellation would.
+        if self.was_signalled && exit.signal != 0 && self.kill_at.is_none() {
+            self.kill_at = Instant::now().checked_add(self.launcher.assignment.launch.kill_wait);
+        }
         // All of a node's tasks tend to fail alike, and once is enough to say so.
         if let Some(failure) = failure.filter(|failure| self.launch_failure.as_ref() != Some(failure)) {
             self.announce(&format!("{}: {failure}", self.launcher.assignment.node));
@@ -284,35 +287,42 @@ impl Step {
         }
         if self.kill_at.take_if(|at| *at <= Instant::now()).is_some() {
             self.signal(SIGKILL as u8);
+            self.kill_at = self.ended.is_none().then(|| Instant::now() + super::KILL_INTERVAL);
         }
-        for epilog in &mut self.epilogs {
-            if epilog.deadline.take_if(|at| *at <= Instant::now()).is_some() {
-                processes::signal(processes::in_sessions(&[epilog.process.pid]), SIGKILL);
-            }
-        }
-        if self.running.is_empty() && self.epilogs.is_empty() && self.ended.is_none() {
+        self.epilogs.keep_time(self.is_stopped);
+        if self.running.is_empty() && self.epilogs.are_over() && self.ended.is_none() {
             self.wind_up(job_has_processes);
         }
         let (at, since) = self.ended?;
         let is_delivered = match &self.audience {
             Audience::File(_) => true,
-            Audience::Srun(streams) if streams.is_delivered() => streams.watchers.have_everything() || since.elapsed() >= LINGER,
+            Audience::Srun(streams) if streams.is_delivered() => {
+                streams.watchers.have_everything() || since.elapsed() >= LINGER
+            }
             Audience::Srun(streams) if streams.is_attached() => self.is_stopped && since.elapsed() >= LINGER,
             Audience::Srun(_) => !self.awaits_srun,
         };
-        is_delivered.then_some(StepResult { step: self.id, exit: self.exit, interrupted: self.interrupted, at, usage: self.usage })
+        is_delivered.then_some(StepResult {
+            step: self.id,
+            exit: self.exit,
+            interrupted: self.interrupted,
+            at,
+            usage: self.usage,
+        })
     }
 
+    /// What the tasks have left behind is killed, unless it has been told to end and still has grace. Until then, its
+    /// output is read.
     fn wind_up(&mut self, job_has_processes: bool) {
-        self.ended = Some((now(), Instant::now()));
         if let Audience::Srun(streams) = &mut self.audience {
-            // While the whole attempt stops, what the tasks started keeps its grace.
-            let keeps_grace = self.interrupted && self.kill_at.is_none();
-            if job_has_processes && !keeps_grace {
-                processes::signal(processes::in_sessions(&self.sessions), SIGKILL);
+            let leftovers = if job_has_processes { processes::in_sessions(&self.sessions) } else { Vec::new() };
+            if !leftovers.is_empty() && (self.interrupted || self.kill_at.is_some()) {
+                return;
             }
+            processes::signal(leftovers, SIGKILL);
             streams.finish();
         }
+        self.ended = Some((now(), Instant::now()));
     }
 
     pub fn into_launch_failure(self) -> Option<String> {

@@ -171,6 +171,10 @@ impl Streams {
             }));
             read.map_or_else(|error| error.kind() == ErrorKind::WouldBlock, |count| count as u64 == most)
         });
+        // A terminal that the task has closed takes no more input, but always polls as ready.
+        if self.terminal.is_some() && self.sources.is_empty() {
+            self.sinks.close();
+        }
         outputs.into_iter().for_each(|output| self.push(TaskEvent::Output(output)));
     }
 

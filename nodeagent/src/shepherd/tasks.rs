@@ -12,7 +12,7 @@ use drover_model::tasks::{Assignment, CheckedAttach, Program, Route};
 use drover_model::variables::{self, unpack};
 
 use super::hooks::TaskHooks;
-use super::launch::{Launched, Launcher, Recipe, Setting, Stdio};
+use super::launch::{Launched, Launcher, Recipe, Rendezvous, Setting, Stdio};
 use super::streams::Streams;
 
 /// The attempt to start one task.
@@ -42,6 +42,7 @@ pub fn start_script(launcher: &Launcher, Script { spec, variables, payload }: Sc
         arguments: command.chain(unpack(&payload.arguments)).collect(),
         stdio: files.clone().map(Stdio::File),
         append: batch.append.unwrap_or(assignment.attempt.number > 0),
+        rendezvous: None,
     };
     let [.., error_file] = files;
     (Start { rank: 0, launched: launcher.launch(&setting, recipe), setting }, error_file)
@@ -50,7 +51,10 @@ pub fn start_script(launcher: &Launcher, Script { spec, variables, payload }: Sc
 pub fn start_program(launcher: &Launcher, attach: &CheckedAttach, streams: &mut Streams) -> Vec<Start> {
     let (assignment, CheckedAttach { credential, program }) = (&launcher.assignment, attach);
     let environment: Rc<[u8]> = program.environment.as_slice().into();
-    let hooks = TaskHooks::new(&assignment.launch.hooks, program.task_prolog.as_deref(), program.task_epilog.as_deref());
+    let hooks =
+        TaskHooks::new(&assignment.launch.hooks, program.task_prolog.as_deref(), program.task_epilog.as_deref());
+    let truncates = !program.append && [&program.stdout, &program.stderr].iter().any(|to| matches!(to, Route::File(_)));
+    let rendezvous = (truncates && credential.ranks.len() > 1).then(Rendezvous::new).and_then(Result::ok);
     let start = |(local_rank, &rank): (usize, &u32)| {
         let setting = Setting {
             environment: environment.clone(),
@@ -63,8 +67,10 @@ pub fn start_program(launcher: &Launcher, attach: &CheckedAttach, streams: &mut 
         let (step, node_index) = (credential.step, credential.node_index);
         let subject = Subject { step, node_index, rank, ..subject(assignment, &program.job_name) };
         let arguments = unpack(program.arguments_by_task.get(local_rank).unwrap_or(&program.arguments)).collect();
-        let launched = connect(program, &subject, streams)
-            .and_then(|stdio| launcher.launch(&setting, Recipe { arguments, stdio, append: program.append }));
+        let launched = connect(program, &subject, streams).and_then(|stdio| {
+            launcher
+                .launch(&setting, Recipe { arguments, stdio, append: program.append, rendezvous: rendezvous.as_ref() })
+        });
         Start { rank, setting, launched }
     };
     credential.ranks.iter().enumerate().map(start).collect()
@@ -81,7 +87,10 @@ fn connect(program: &Program, subject: &Subject, streams: &mut Streams) -> io::R
     };
     Ok([
         connect(&program.stdin, Streams::open_stdin)?,
-        connect(&program.stdout, if program.is_unbuffered { Streams::open_unbuffered_stdout } else { Streams::open_stdout })?,
+        connect(
+            &program.stdout,
+            if program.is_unbuffered { Streams::open_unbuffered_stdout } else { Streams::open_stdout },
+        )?,
         connect(&program.stderr, Streams::open_stderr)?,
     ])
 }
@@ -93,7 +102,16 @@ fn interpreter(script: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.trim_ascii().splitn(2, u8::is_ascii_whitespace).map(<[u8]>::trim_ascii).filter(|word| !word.is_empty())
 }
 
-pub fn subject<'a>(assignment: &'a Assignment, job_name: &'a str) -> Subject<'a> {
+fn subject<'a>(assignment: &'a Assignment, job_name: &'a str) -> Subject<'a> {
     let (job, user, node) = (assignment.attempt.job, &assignment.launch.owner.name, assignment.node.as_str());
-    Subject { job, element: assignment.launch.element, job_name, user, step: StepId::Batch, node, node_index: 0, rank: 0 }
+    Subject {
+        job,
+        element: assignment.launch.element,
+        job_name,
+        user,
+        step: StepId::Batch,
+        node,
+        node_index: 0,
+        rank: 0,
+    }
 }

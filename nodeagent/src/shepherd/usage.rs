@@ -11,8 +11,8 @@ use crate::processes::{named_number, stat_field};
 /// The unit of `ru_inblock` and `ru_oublock`.
 const BLOCK: u64 = 512;
 
-#[derive(Default)]
-struct Tally {
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
     user_millis: u64,
     system_millis: u64,
     resident_bytes: u64,
@@ -23,7 +23,20 @@ struct Tally {
 }
 
 impl Tally {
-    fn of_rank(self, rank: u32) -> Usage {
+    /// Of two looks at one task, each of which may have missed some of its processes.
+    pub fn max(self, other: Tally) -> Tally {
+        Tally {
+            user_millis: self.user_millis.max(other.user_millis),
+            system_millis: self.system_millis.max(other.system_millis),
+            resident_bytes: self.resident_bytes.max(other.resident_bytes),
+            virtual_bytes: self.virtual_bytes.max(other.virtual_bytes),
+            major_faults: self.major_faults.max(other.major_faults),
+            read_bytes: self.read_bytes.max(other.read_bytes),
+            written_bytes: self.written_bytes.max(other.written_bytes),
+        }
+    }
+
+    pub fn of_rank(self, rank: u32) -> Usage {
         let spread = |value| Spread::of(rank, value);
         Usage {
             tasks: 1,
@@ -39,9 +52,9 @@ impl Tally {
     }
 }
 
-pub fn of_ended(rank: u32, account: &rusage) -> Usage {
+pub fn of_ended(account: &rusage) -> Tally {
     let millis = |time: timeval| time.tv_sec as u64 * 1000 + time.tv_usec as u64 / 1000;
-    let tally = Tally {
+    Tally {
         user_millis: millis(account.ru_utime),
         system_millis: millis(account.ru_stime),
         resident_bytes: account.ru_maxrss as u64 * 1024,
@@ -49,12 +62,11 @@ pub fn of_ended(rank: u32, account: &rusage) -> Usage {
         major_faults: account.ru_majflt as u64,
         read_bytes: account.ru_inblock as u64 * BLOCK,
         written_bytes: account.ru_oublock as u64 * BLOCK,
-    };
-    tally.of_rank(rank)
+    }
 }
 
 /// Each process counts with the children that it has waited for.
-pub fn of_running(rank: u32, processes: &[Pid]) -> Usage {
+pub fn of_running(processes: &[Pid]) -> Tally {
     let ticks_per_second = sysconf(SysconfVar::CLK_TCK).ok().flatten().unwrap_or(100) as u64;
     let mut tally = Tally::default();
     for pid in processes {
@@ -70,5 +82,5 @@ pub fn of_running(rank: u32, processes: &[Pid]) -> Usage {
         tally.read_bytes += number(&io, "read_bytes:");
         tally.written_bytes += number(&io, "write_bytes:");
     }
-    tally.of_rank(rank)
+    tally
 }

@@ -53,7 +53,9 @@ pub fn settle_hosts(options: &mut JobOptions) -> Result<(), Failure> {
     }
     let (named, tasks) = (options.hosts.len(), options.spec.request.tasks.map(|tasks| tasks as usize));
     if let Some(tasks) = tasks.filter(|tasks| *tasks > named) {
-        return Err(Failure::new(format!("Too few NodeNames for the arbitrary distribution: {named} for {tasks} tasks")));
+        return Err(Failure::new(format!(
+            "Too few NodeNames for the arbitrary distribution: {named} for {tasks} tasks"
+        )));
     }
     options.hosts.truncate(tasks.unwrap_or(named));
     Ok(())
@@ -100,7 +102,12 @@ pub async fn within(
     Ok((grant, watch))
 }
 
-async fn create_step(client: &Client, options: &JobOptions, request: StepRequest, is_own: bool) -> Result<Grant, Failure> {
+async fn create_step(
+    client: &Client,
+    options: &JobOptions,
+    request: StepRequest,
+    is_own: bool,
+) -> Result<Grant, Failure> {
     let (job, immediate) = (request.job, options.allocation.immediate);
     let (began, mut changes, mut has_said_so) = (Instant::now(), None, false);
     loop {

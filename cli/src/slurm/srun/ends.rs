@@ -25,7 +25,11 @@ impl Ends<'_> {
         }
         // Labels are srun's work, so labelled output passes through it even where each task has its own file.
         let labels = self.options.step.label;
-        [self.route(self.options.input.as_deref(), false), self.route(self.output(false), labels), self.route(self.output(true), labels)]
+        [
+            self.route(self.options.input.as_deref(), false),
+            self.route(self.output(false), labels),
+            self.route(self.output(true), labels),
+        ]
     }
 
     fn output(&self, is_stderr: bool) -> Option<&str> {
@@ -52,7 +56,11 @@ impl Ends<'_> {
 
     pub fn open_outputs(&self, program: &Program) -> Result<Writer, Failure> {
         let (step, wishes) = (&self.grant.step, &self.options.step);
-        let ranks = step.shares.iter().enumerate().flat_map(|(index, share)| share.ranks.iter().map(move |rank| (*rank, index)));
+        let ranks = step
+            .shares
+            .iter()
+            .enumerate()
+            .flat_map(|(index, share)| share.ranks.iter().map(move |rank| (*rank, index)));
         let node_of: HashMap<u32, usize> = ranks.collect();
         let mut writer = Writer::new(step, wishes.label && !wishes.pty, wishes.unbuffered || wishes.pty)?;
         writer.redirect(self.appends(), |rank, is_stderr| {
@@ -63,7 +71,14 @@ impl Ends<'_> {
     }
 
     /// The file that srun itself opens for a rank, or `None` if the option leaves the stream to srun's own or the task.
-    fn file(&self, program: &Program, option: Option<&str>, route: &Route, node_index: usize, rank: u32) -> Option<PathBuf> {
+    fn file(
+        &self,
+        program: &Program,
+        option: Option<&str>,
+        route: &Route,
+        node_index: usize,
+        rank: u32,
+    ) -> Option<PathBuf> {
         let pattern = option.filter(|pattern| *route == Route::Srun && !pattern.eq_ignore_ascii_case("all"))?;
         let Grant { job, step, .. } = self.grant;
         let node = step.shares.get(node_index)?.node.as_str();

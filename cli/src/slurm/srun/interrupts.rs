@@ -30,7 +30,9 @@ pub async fn forward(signals: &mut Signals, nodes: &Broadcast, on_interrupt: Int
             times_told_to_end += 1;
             match (times_told_to_end, signal) {
                 (1, Signal::SIGINT) if on_interrupt == Interrupt::Warn => nodes.send(&ToTasks::Signal(signal as u8)),
-                (1, Signal::SIGINT) => [ToTasks::Signal(signal as u8), ToTasks::Stop].iter().for_each(|order| nodes.send(order)),
+                (1, Signal::SIGINT) => {
+                    [ToTasks::Signal(signal as u8), ToTasks::Stop].iter().for_each(|order| nodes.send(order))
+                }
                 (1, _) => nodes.send(&ToTasks::Stop),
                 (2, _) => {
                     [ToTasks::Stop, ToTasks::Signal(Signal::SIGKILL as u8)].iter().for_each(|order| nodes.send(order))

@@ -22,7 +22,6 @@ use tokio::sync::mpsc;
 use work::Work;
 
 use super::job_options::{Command, JobOptions, Reading, try_out, with_chosen_status};
-use super::sbcast::Destination;
 use super::task_streams::{Broadcast, Manner, Printer, RawTerminal, follow_resizes, terminal_size};
 use crate::client::{Client, JobWatch};
 use crate::failure::{Failure, Outcome};
@@ -94,17 +93,16 @@ struct Launch<'a> {
 
 impl Launch<'_> {
     async fn run(&self, spec: &JobSpec, signals: &mut Signals) -> Outcome {
-        let Ends { options, grant } = self.ends;
+        let options = self.ends.options;
         let program = self.work.program(&self.ends, spec)?;
         let prepare = async {
             if let Some(prolog) = &options.step.prolog {
                 self.work.run_hook(prolog, "prolog_srun", &program).await?;
             }
-            let Some(wanted) = &options.step.bcast else { return Ok(None) };
-            self.work.broadcast(&self.client, grant, wanted, &spec.work_dir).await.map(Some)
+            self.work.broadcast(&self.client, &program, &self.ends).await
         };
-        let copy = signals.unless_ended(prepare).await?;
-        let status = self.run_tasks(&program, copy, signals).await?;
+        signals.unless_ended(prepare).await?;
+        let status = self.run_tasks(&program, signals).await?;
         if let Some(epilog) = &options.step.epilog
             && let Err(failure) = signals.unless_ended(self.work.run_hook(epilog, "epilog_srun", &program)).await
         {
@@ -113,7 +111,7 @@ impl Launch<'_> {
         Ok(status)
     }
 
-    async fn run_tasks(&self, program: &Program, copy: Option<Destination>, signals: &mut Signals) -> Outcome {
+    async fn run_tasks(&self, program: &Program, signals: &mut Signals) -> Outcome {
         let Ends { options, grant } = self.ends;
         let (controls, queues): (Vec<_>, Vec<_>) = grant.tickets.iter().map(|_| mpsc::unbounded_channel()).unzip();
         let nodes = Broadcast(controls);
@@ -126,8 +124,9 @@ impl Launch<'_> {
         }
 
         let (events, printed) = mpsc::channel(64);
-        for (index, ((ticket, share), controls)) in grant.tickets.iter().zip(&grant.step.shares).zip(queues).enumerate() {
-            let program = self.work.for_node(program, share, copy.as_ref());
+        for (index, ((ticket, share), controls)) in grant.tickets.iter().zip(&grant.step.shares).zip(queues).enumerate()
+        {
+            let program = self.work.for_node(program, &self.ends, index);
             let stream = NodeStream {
                 client: self.client.clone(),
                 index,

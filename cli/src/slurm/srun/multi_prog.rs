@@ -37,8 +37,10 @@ pub struct Plan {
 impl Plan {
     pub fn read(path: &Path) -> Result<Plan, Failure> {
         let (name, mut text) = (path.display().to_string(), String::new());
-        let read = std::fs::File::open(path).and_then(|file| file.take(limits::SCRIPT as u64 + 1).read_to_string(&mut text));
-        let size = read.map_err(|error| Failure::new(error).within(format!("Unable to open configuration file {name}")))?;
+        let read =
+            std::fs::File::open(path).and_then(|file| file.take(limits::SCRIPT as u64 + 1).read_to_string(&mut text));
+        let size =
+            read.map_err(|error| Failure::new(error).within(format!("Unable to open configuration file {name}")))?;
         limits::check_size("configuration file", size, limits::SCRIPT)?;
         Plan::parse(name, &text)
     }
@@ -57,7 +59,11 @@ impl Plan {
             }
             plan.add(number, &line).map_err(|why| plan.invalid(number, &why))?;
         }
-        if plan.lines.is_empty() { Err(Failure::new(format!("Configuration file {} is empty", plan.name))) } else { Ok(plan) }
+        if plan.lines.is_empty() {
+            Err(Failure::new(format!("Configuration file {} is empty", plan.name)))
+        } else {
+            Ok(plan)
+        }
     }
 
     fn add(&mut self, number: usize, line: &str) -> Result<(), String> {
@@ -70,8 +76,11 @@ impl Plan {
         let first = self.ranks.len();
         for item in ranks.split(',') {
             let (low, high) = item.split_once('-').unwrap_or((item, item));
-            let range = whole_number::<u32>(low).zip(whole_number(high)).filter(|(low, high)| low <= high && *high < limits::COUNT);
-            let (low, high) = range.ok_or_else(|| format!("'{}' is not a rank or a range such as 0-3", excerpt(item)))?;
+            let range = whole_number::<u32>(low)
+                .zip(whole_number(high))
+                .filter(|(low, high)| low <= high && *high < limits::COUNT);
+            let (low, high) =
+                range.ok_or_else(|| format!("'{}' is not a rank or a range such as 0-3", excerpt(item)))?;
             for rank in low..=high {
                 if self.ranks.insert(rank, (index, self.ranks.len() - first)).is_some() {
                     return Err(format!("task {rank} has a program already"));
@@ -162,7 +171,12 @@ mod tests {
     fn a_file_as_an_editor_saves_it() {
         let text = "\u{feff}# note\r\n2,0\ta %t \\\r\n  %o ''\r\n\r\n* b '%t x'\r\n";
         assert_eq!(commands(text, 3).unwrap(), ["a|0|1||", "b|%t x|", "a|2|0||"]);
-        assert!(commands("0 a 'b", 1).unwrap_err().message.ends_with("Line 1 of configuration file plan invalid: a quote is not closed"));
+        assert!(
+            commands("0 a 'b", 1)
+                .unwrap_err()
+                .message
+                .ends_with("Line 1 of configuration file plan invalid: a quote is not closed")
+        );
         assert!(commands("0-4000000000 a", 1).is_err());
     }
 

@@ -37,7 +37,9 @@ pub const SYNTAX: Syntax<JobOptions> = Syntax {
                 "none" | "list" => set(&mut o.step.lists_mpi, v == "list"),
                 _ => Err(Bad::Value("only --mpi=none is implemented in Drover".into())),
             }),
-            opt("--multi-prog", "PROGRAM is a file that gives each rank its own", |o, _| set(&mut o.step.multi_prog, true)),
+            opt("--multi-prog", "PROGRAM is a file that gives each rank its own", |o, _| {
+                set(&mut o.step.multi_prog, true)
+            }),
             opt("--overlap", "share CPUs with other steps", |o, _| set(&mut o.step.overlap, true)),
             opt("-E, --preserve-env", "keep the job's counts of nodes and tasks in the environment", |o, _| {
                 set(&mut o.step.preserve_env, true)

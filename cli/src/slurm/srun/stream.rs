@@ -140,7 +140,12 @@ impl NodeStream {
         let mut call = self.client.call_node(&self.node, self.address, self.attach.clone()).await?;
         (position.has_attached, *broken_since) = (true, None);
         position.untaken_input.iter().for_each(|input| call.send(ToTasks::Input(input.clone())));
-        position.is_stopping.then_some(ToTasks::Stop).into_iter().chain(position.unsent.drain(..)).for_each(|message| call.send(message));
+        position
+            .is_stopping
+            .then_some(ToTasks::Stop)
+            .into_iter()
+            .chain(position.unsent.drain(..))
+            .for_each(|message| call.send(message));
 
         // While the printer has no room for an event, signals must still get through.
         let mut waiting: Option<NumberedEvent> = None;

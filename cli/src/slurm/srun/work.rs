@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use drover_model::api::Grant;
 use drover_model::tasks::Program;
 use drover_model::variables::{self, Variable, Variables, pack};
-use drover_model::{JobSpec, StepShare, limits};
+use drover_model::{JobSpec, limits};
 
 use super::ends::Ends;
 use super::multi_prog::Plan;
@@ -53,7 +53,9 @@ impl Work {
         let Ends { options, grant } = ends;
         self.plan.iter().try_for_each(|plan| plan.check(grant.step.tasks()))?;
         let [stdin, stdout, stderr] = ends.routes();
-        let on_node = |hook: &Option<String>| hook.as_ref().map(|path| Path::new(&spec.work_dir).join(path).display().to_string());
+        let on_node = |hook: &Option<String>| {
+            hook.as_ref().map(|path| Path::new(&spec.work_dir).join(path).display().to_string())
+        };
         Ok(Program {
             arguments: pack(self.words.iter().map(|word| word.as_encoded_bytes())),
             arguments_by_task: Vec::new(),
@@ -74,29 +76,29 @@ impl Work {
         })
     }
 
-    /// `copy` is where `--bcast` has put the program.
-    pub fn for_node(&self, common: &Program, share: &StepShare, copy: Option<&sbcast::Destination>) -> Program {
-        let mut program = common.clone();
+    pub fn for_node(&self, common: &Program, ends: &Ends, index: usize) -> Program {
+        let (mut program, share) = (common.clone(), &ends.grant.step.shares[index]);
         if let Some(plan) = &self.plan {
-            program.arguments_by_task = share.ranks.iter().map(|rank| plan.arguments(*rank, &self.words[1..])).collect();
+            program.arguments_by_task =
+                share.ranks.iter().map(|rank| plan.arguments(*rank, &self.words[1..])).collect();
         }
-        if let Some(copy) = copy {
-            let path = copy.on(&share.node);
+        if let Some(copy) = copy(common, ends) {
+            let path = copy.on(&ends.grant.job, &share.node, index);
             let words = [OsStr::new(&path)].into_iter().chain(self.words[1..].iter().map(OsString::as_os_str));
             program.arguments = pack(words.map(OsStr::as_encoded_bytes));
         }
         program
     }
 
-    pub async fn broadcast(&self, client: &Client, grant: &Grant, wanted: &str, work_dir: &str) -> Result<sbcast::Destination, Failure> {
-        let (name, dir) = (self.executable(), Path::new(work_dir));
+    /// For `--bcast`, if that was given.
+    pub async fn broadcast(&self, client: &Client, program: &Program, ends: &Ends<'_>) -> Result<(), Failure> {
+        let Some(copy) = copy(program, ends) else { return Ok(()) };
+        let name = self.executable();
         let search_path = std::env::var_os("PATH").filter(|_| name.components().count() == 1).unwrap_or_default();
-        let mut candidates = std::env::split_paths(&search_path).map(|searched| dir.join(searched).join(name));
-        let source: PathBuf = candidates.find(|path| path.is_file()).unwrap_or_else(|| dir.join(name));
-        let destination = sbcast::Destination::new(&dir.join(wanted), grant.job.id, Some(grant.step.id))?;
+        let mut candidates = std::env::split_paths(&search_path).map(|searched| copy.dir.join(searched).join(name));
+        let source: PathBuf = candidates.find(|path| path.is_file()).unwrap_or_else(|| copy.dir.join(name));
         let settings = sbcast::Settings { replaces: true, ..sbcast::Settings::default() };
-        sbcast::send(client, &source, &destination, &settings).await.map_err(|failure| failure.with_status(1))?;
-        Ok(destination)
+        sbcast::send(client, &source, &copy, &settings).await.map_err(|failure| failure.with_status(1))
     }
 
     /// `--prolog` or `--epilog`, which gets the step's command line as its arguments.
@@ -112,10 +114,17 @@ impl Work {
     }
 }
 
+/// Where `--bcast` puts the program.
+fn copy<'a>(program: &'a Program, Ends { options, grant }: &Ends<'a>) -> Option<sbcast::Destination<'a>> {
+    let (pattern, dir) = (options.step.bcast.as_deref()?, Path::new(&program.work_dir));
+    Some(sbcast::Destination { job: grant.job.id, step: Some(grant.step.id), dir, pattern })
+}
+
 fn step_variables(options: &JobOptions, spec: &JobSpec, grant: &Grant) -> Vec<Variable> {
     let of_step = variables::for_step(&grant.cluster, &grant.job, &grant.step, &spec.request);
     let mut variables = Variables([of_step, options.told()].concat());
-    let is_preserved = |name: &str| options.step.preserve_env && COUNTS.contains(&name) && std::env::var_os(name).is_some();
+    let is_preserved =
+        |name: &str| options.step.preserve_env && COUNTS.contains(&name) && std::env::var_os(name).is_some();
     variables.0.retain(|variable| !is_preserved(&variable.name));
     let own_address = grant.tickets.first().and_then(|ticket| address_towards(ticket.address));
     variables.set_or_remove("SLURM_LAUNCH_NODE_IPADDR", own_address);

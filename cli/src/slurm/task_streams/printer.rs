@@ -63,7 +63,9 @@ impl Printer {
                 self.report_exits();
             }
             match news {
-                News::Event(TaskEvent::Output(Output { rank, is_stderr, data })) => self.write(rank, is_stderr, &data, false),
+                News::Event(TaskEvent::Output(Output { rank, is_stderr, data })) => {
+                    self.write(rank, is_stderr, &data, false)
+                }
                 News::Event(TaskEvent::Exited(exit)) => self.note_exit(node, exit),
                 News::Event(TaskEvent::Notice(line)) => self.manner.say(printable(&line)),
                 News::Event(TaskEvent::Done) => self.note_end(node, "the step was stopped there"),
@@ -85,7 +87,9 @@ impl Printer {
         match self.writer.write(rank, is_stderr, data, is_last) {
             Ok(()) => {}
             // Tasks whose reader has gone are told as they would be in a pipeline.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => self.tasks.send(&ToTasks::Signal(Signal::SIGPIPE as u8)),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+                self.tasks.send(&ToTasks::Signal(Signal::SIGPIPE as u8))
+            }
             Err(error) => {
                 self.manner.error(format_args!("output is being lost: {error}"));
                 self.status = self.status.max(1);

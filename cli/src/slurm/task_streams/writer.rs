@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use drover_model::Step;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::failure::Failure;
 
@@ -85,6 +86,21 @@ impl Writer {
             text.push(b'\n');
         }
         let file = &mut self.files[channel.file];
-        file.as_mut().map_or(Ok(()), |file| file.write_all(&text)).inspect_err(|_| *file = None)
+        file.as_mut().map_or(Ok(()), |file| write_patiently(file, &text)).inspect_err(|_| *file = None)
     }
+}
+
+/// Whoever shares the descriptor may have made it non-blocking.
+fn write_patiently(file: &mut File, mut text: &[u8]) -> io::Result<()> {
+    while !text.is_empty() {
+        match file.write(text) {
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
+            Ok(count) => text = &text[count..],
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE).ok();
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
