@@ -134,7 +134,8 @@ def test_a_step_that_arrives_during_a_suspension_waits_for_its_end(c):
     assert (c.reap(child), c.read("spawned.log")) == (0, "RUNNING\n")
 
 
-def test_a_cancelled_sbcast_leaves_no_draft(c):
+def test_a_cancelled_sbcast_ends_at_once_and_leaves_no_draft(local):
+    c = local.up(config="kill_wait = '1h'")
     job = c.running()
     c.spawn("sh -c", f"(head -c 3000000 /dev/zero; {c.GATE}) | sbcast -j {job} /dev/stdin copy")
     c.until(lambda: c.files(".sbcast*"))

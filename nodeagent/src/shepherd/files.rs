@@ -15,6 +15,9 @@ use super::connection::Connection;
 use super::launch::{Complaint, Launched, Launcher, failed_to};
 use crate::processes;
 
+/// The sender has gone, or the job is ending.
+const BROKEN_OFF: Errno = Errno::ECONNRESET;
+
 /// It ends with a notice if it failed, and then with an exit. A sender that hears neither has lost the node.
 pub fn receive(launcher: &Launcher, mut sender: Connection) {
     let receiving = Launched::fork(&[sender.descriptor()], || {
@@ -31,7 +34,7 @@ pub fn receive(launcher: &Launcher, mut sender: Connection) {
         tell(TaskEvent::Exited(TaskExit { rank: 0, exit: Exit::code(status) }));
         // Closing with input unread would reset the connection, and could lose the answer.
         processes::restore_default_signals().ok();
-        while sender.wait_for_message::<ToTasks>().is_some() {}
+        while status != BROKEN_OFF as u8 && sender.wait_for_message::<ToTasks>().is_some() {}
         Ok(())
     });
     if let Err(error) = receiving {
@@ -65,7 +68,7 @@ fn copy(sender: &mut Connection, file: &mut File, signals: Option<&SignalFd>) ->
         file.write_all(&data)?;
         sender.send(FromTasks::InputTaken(offset.saturating_add(data.len() as u64)));
     }
-    Err(Errno::ECONNRESET.into())
+    Err(BROKEN_OFF.into())
 }
 
 fn label(file: &File, header: &FileHeader) -> io::Result<()> {
