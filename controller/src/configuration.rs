@@ -2,9 +2,15 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
+use drover_hooks::Hook;
 use drover_model::config::Config;
+use drover_model::text::excerpt;
+use drover_model::{NodeName, hostlist};
+
+use crate::core::State;
 
 const USUAL_MAIL_PROGRAMS: [&str; 2] = ["/bin/mail", "/usr/bin/mail"];
 
@@ -29,9 +35,39 @@ impl Source {
         let fixed = [("database", new.database != current.database), ("listen", has_moved)];
         let changed = fixed.into_iter().filter(|(_, has_changed)| *has_changed);
         let postponed = changed.map(|(key, _)| format!("the new {key} takes effect when the controller restarts"));
-        let warnings = postponed.chain(crate::errands::doubts(&new)).collect();
+        let warnings = postponed.chain(missing_programs(&new)).collect();
         Ok((Config { database: current.database.clone(), listen: current.listen, ..new }, warnings))
     }
+}
+
+/// These are not errors: a program may be installed later, and a node's hook need only be on the nodes.
+pub fn missing_programs(config: &Config) -> impl Iterator<Item = String> {
+    let hooks = &config.node_hooks;
+    let of_nodes = [
+        ("prolog", &hooks.prolog),
+        ("epilog", &hooks.epilog),
+        ("task_prolog", &hooks.task_prolog),
+        ("task_epilog", &hooks.task_epilog),
+    ];
+    crate::errands::doubts(config).chain(of_nodes.into_iter().filter_map(|(key, path)| {
+        let path = path.as_ref()?;
+        let is_runnable = Hook::at(path, Duration::ZERO).is_ok_and(|hook| hook.is_runnable());
+        let doubt = "on the controller's host; check that the nodes have it";
+        (!is_runnable).then(|| format!("{key}: there is no executable file at {path} {doubt}"))
+    }))
+}
+
+/// The entries of `file` that name only nodes which have never joined. Before any has, that is to be expected.
+pub fn idle_entries(file: &Config, state: &State) -> Vec<String> {
+    let partitions = file.partitions.iter().map(|it| (format!("partition.{}", it.name), &it.nodes));
+    let entries = partitions.chain(file.node_entries.iter().map(|(entry, nodes)| (entry.clone(), nodes)));
+    let has_nodes = state.nodes().next().is_some();
+    let is_idle = |nodes: &[NodeName]| !nodes.is_empty() && nodes.iter().all(|name| state.node(name).is_none());
+    let idle = entries.filter(|(_, nodes)| has_nodes && is_idle(nodes));
+    idle.map(|(entry, nodes)| {
+        format!("{} names only nodes that have never joined: {}", excerpt(&entry), excerpt(&hostlist::compress(nodes)))
+    })
+    .collect()
 }
 
 fn uid_of(name: &str) -> anyhow::Result<u32> {

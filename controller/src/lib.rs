@@ -31,7 +31,7 @@ pub const COMMANDS_DIR: &str = "bin";
 /// Serves until the process is asked to stop. Nothing answers before the whole state has been loaded.
 pub async fn run(source: Source, state_dir: &Path) -> anyhow::Result<()> {
     let (mut config, policy) = (source.load()?, api::Policy { own_uid: nix::unistd::geteuid().as_raw() });
-    errands::doubts(&config).for_each(|doubt| tracing::warn!("{doubt}"));
+    configuration::missing_programs(&config).for_each(|doubt| tracing::warn!("{doubt}"));
     // The port comes before the database, so that a second controller started by mistake displaces nobody.
     let listener =
         TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
@@ -45,6 +45,9 @@ pub async fn run(source: Source, state_dir: &Path) -> anyhow::Result<()> {
     let config = Arc::new(config);
     let (engine, handle) =
         Engine::start(store.clone(), config.clone(), daemon::unique_key()?).await.map_err(unusable)?;
+    if let Ok(state) = handle.snapshot() {
+        configuration::idle_entries(&config, &state).iter().for_each(|doubt| tracing::warn!("{doubt}"));
+    }
     tokio::spawn(planner::plan_on_changes(handle.clone()));
     tokio::spawn(planner::tick(handle.clone()));
 

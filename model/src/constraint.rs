@@ -71,6 +71,11 @@ impl Constraint {
         self.holds_if(&|feature| features.iter().any(|had| had == feature))
     }
 
+    /// The features that it mentions.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.text.split(['&', '|', ',', '(', ')', '[', ']']).filter(|name| is_feature_name(name))
+    }
+
     /// Whether only nodes with RDMA can meet it.
     pub fn needs_fabric(&self) -> bool {
         !self.holds_if(&|feature| ![RDMA, INFINIBAND, ROCE].contains(&feature))

@@ -57,13 +57,15 @@ pub enum Standing {
     Failed,
 }
 
-const NAMES: [(&str, Condition); 6] = [
+const NAMES: [(&str, Condition); 7] = [
     ("after", Condition::After(0)),
     ("afterany", Condition::AfterAny),
     ("afterok", Condition::AfterOk),
     ("afternotok", Condition::AfterNotOk),
     ("aftercorr", Condition::AfterCorr),
     ("singleton", Condition::Singleton),
+    // Without burst buffers there is nothing to wait for after the job's end.
+    ("afterburstbuffer", Condition::AfterAny),
 ];
 
 impl Dependency {
@@ -101,6 +103,12 @@ impl Dependency {
     }
 }
 
+/// Whether `text`, which spells a dependency, gives a delay to a kind that does not wait for one.
+pub fn has_idle_delay(text: &str) -> bool {
+    let is_idle = |part: &str| part.contains('+') && !part.trim().to_lowercase().starts_with("after:");
+    split_outside_brackets(text, if text.contains('?') { '?' } else { ',' }).any(is_idle)
+}
+
 /// The terms of `afterok:1:2`.
 fn terms(text: &str) -> Option<Vec<Term>> {
     let term =
@@ -116,6 +124,8 @@ fn terms(text: &str) -> Option<Vec<Term>> {
             Some(term(Condition::After(whole_number(delay)?), Some(job.parse().ok()?)))
         }
         (Condition::Singleton, _) => None,
+        // As in Slurm, the other kinds take a delay and do not wait for it.
+        (_, Some((job, delay))) => whole_number::<u32>(delay).and(Some(term(condition, Some(job.parse().ok()?)))),
         _ => Some(term(condition, Some(word.parse().ok()?))),
     };
     split_outside_brackets(jobs, ':').map(read).collect()
@@ -199,6 +209,7 @@ mod tests {
         let cases = [
             ("afterok:1:2_3,singleton", "afterok:1,afterok:2_3,singleton"),
             ("AfterAny:1?after:2+5", "afterany:1?after:2+5"),
+            ("afterok:1+5,afterburstbuffer:2", "afterok:1,afterany:2"),
             ("7", "afterany:7"),
             ("afterok:1_[2,4-6:2],8", "afterok:1_2,afterok:1_4,afterok:1_6,afterok:8"),
             ("afterok:1_[0-9999]", "afterok:1_[0-9999]"),
@@ -208,7 +219,7 @@ mod tests {
             assert_eq!(text.parse::<Dependency>().unwrap().to_string(), shown);
         }
         for text in
-            ["afterok:banana", "whenever:1", "afterok:", "afterok:1+5", "after:1,after:2?after:3", "singleton:1"]
+            ["afterok:banana", "whenever:1", "afterok:", "afterok:1+x", "after:1,after:2?after:3", "singleton:1"]
         {
             assert!(text.parse::<Dependency>().is_err(), "{text}");
         }

@@ -1,6 +1,6 @@
 //! Why something was not accepted.
 
-use crate::text::excerpt;
+use crate::text::{excerpt, likely};
 
 /// Text that does not spell what it should.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +42,14 @@ impl Refusal {
     /// A request that the nodes could never meet, with the limit that it exceeds.
     pub fn unavailable(limit: impl std::fmt::Display) -> Self {
         Refusal::Invalid(format!("Requested node configuration is not available: {limit}"))
+    }
+
+    /// Adds the one of `known` that `typed` is probably a slip for.
+    pub fn suggesting<'a>(self, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        match (self, likely(typed, known)) {
+            (Refusal::Invalid(text), Some(meant)) => Refusal::Invalid(format!("{text}; did you mean '{meant}'?")),
+            (refusal, _) => refusal,
+        }
     }
 
     pub fn unknown_partition(name: &str) -> Self {

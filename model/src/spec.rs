@@ -107,6 +107,13 @@ pub struct Payload {
 }
 
 impl JobSpec {
+    /// That of a job which names none.
+    pub const USUAL_QOS: &str = "normal";
+
+    pub fn qos(&self) -> &str {
+        self.qos.as_deref().unwrap_or(JobSpec::USUAL_QOS)
+    }
+
     pub fn partitions(&self) -> impl Iterator<Item = &str> {
         self.partition.split(',')
     }

@@ -30,6 +30,12 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     known.into_iter().min_by_key(|word| strsim::damerau_levenshtein(&typed, &word.to_lowercase()))
 }
 
+/// The known word of which `typed` is probably a slip, if there is one.
+pub fn likely<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let (lower, slips) = (excerpt(typed).to_lowercase(), (typed.chars().count() / 3).min(2));
+    nearest(typed, known).filter(|word| strsim::damerau_levenshtein(&lower, &word.to_lowercase()) <= slips)
+}
+
 /// The items of a list such as `a[1,2],b c`: commas and blanks divide it, except between brackets.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
     let mut in_brackets = false;
@@ -61,6 +67,12 @@ pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_close_word_is_likely() {
+        let meant = ["mian", "IB", "gpu", "b", ""].map(|typed| likely(typed, ["main", "ib"]));
+        assert_eq!(meant, [Some("main"), Some("ib"), None, None, None]);
+    }
 
     #[test]
     fn control_characters_become_text() {

@@ -41,7 +41,7 @@ impl Variables {
         self.set_both(["SLURM_JOB_ID", "SLURM_JOBID"], Some(job.id));
         self.set("SLURM_JOB_NAME", &spec.name);
         self.set("SLURM_JOB_PARTITION", job.partition());
-        self.set_or_remove("SLURM_JOB_QOS", spec.qos.as_ref());
+        self.set("SLURM_JOB_QOS", spec.qos());
         self.set_or_remove("SLURM_JOB_RESERVATION", spec.reservation.as_ref());
         self.set_or_remove("SLURM_JOB_DEPENDENCY", job.dependency.as_ref());
         self.set_or_remove("SLURM_JOB_LICENSES", Some(joined(&spec.licenses, ",")).filter(|list| !list.is_empty()));

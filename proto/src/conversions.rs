@@ -47,6 +47,7 @@ structs! {
     }
     Job {
         id, owner, spec, submitted, hold, restarts, node_failures, attempt, ending, reason, forecast, array, dependency,
+        unavailable_nodes,
         deferred_until, freed
     }
     License { name, count }

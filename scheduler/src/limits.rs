@@ -1,6 +1,9 @@
 //! Refuses a request that the nodes could never meet, and names the limit that it exceeds.
 
+use std::collections::BTreeSet;
+
 use drover_model::config::Partition;
+use drover_model::constraint::{INFINIBAND, RDMA, ROCE};
 use drover_model::text::{counted, excerpt};
 use drover_model::{Gpus, JobSpec, Memory, Node, Refusal, Request};
 
@@ -44,7 +47,11 @@ fn check_names(request: &Request, partition: &Partition, slots: &[Slot]) -> Resu
         && !slots.is_empty()
         && !slots.iter().any(|slot| constraint.is_met_by(&slot.features))
     {
-        return Err(Refusal::invalid(format!("Invalid feature specification: no node has {constraint}")));
+        let refusal = Refusal::invalid(format!("Invalid feature specification: no node has {constraint}"));
+        let had = slots.iter().flat_map(|slot| slot.features.iter().map(String::as_str));
+        let known: BTreeSet<&str> = had.chain([RDMA, INFINIBAND, ROCE]).collect();
+        let unknown = constraint.names().find(|name| !known.contains(name));
+        return Err(refusal.suggesting(unknown.unwrap_or_default(), known));
     }
     if let Some(kind) = &request.gpu_type
         && !slots.iter().any(|slot| slot.node.settings.gpu_type.as_ref() == Some(kind))

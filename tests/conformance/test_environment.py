@@ -161,3 +161,7 @@ def test_a_step_sees_only_the_gpus_it_asks_for(c):
     ).split()
     assert (every, none) == ("[0,1]", "[]")
     assert one in ("[0]", "[1]")
+
+
+def test_a_job_that_names_no_qos_has_the_normal_one(c):
+    assert c.out("srun printenv SLURM_JOB_QOS") == "normal\n"

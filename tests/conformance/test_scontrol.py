@@ -279,3 +279,8 @@ def test_reserved_nodes_go_only_to_jobs_that_name_the_reservation(c):
     c.reserve("mine", "StartTime=now Duration=30 Nodes=node[1-3]")
     assert c.out("srun -t 5 printenv SLURMD_NODENAME") == "node4\n"
     c.has(c.batch_env("-t 5 -N3 --reservation=mine"), SLURM_JOB_NODELIST="node[1-3]", SLURM_JOB_RESERVATION="mine")
+
+
+def test_the_configuration_has_the_limits_that_programs_look_for(c):
+    names = {line.split()[0] for line in c.lines("scontrol show config") if " = " in line}
+    assert names >= {"MaxJobCount", "MaxJobId", "MaxStepCount", "MaxTasksPerNode", "SlurmUser", "TmpFS"}

@@ -250,3 +250,9 @@ def test_notify_writes_to_the_jobs_error_file(c):
     assert c.out(f"scontrol notify {job} save your work") == ""
     c.until(lambda: "save your work\n" in c.read("errors"))
     c.refused(f"scontrol notify {c.UNKNOWN_JOB} hello", "job notify failure: Invalid job id specified")
+
+
+def test_the_node_list_of_a_pending_job_is_what_it_requires(c):
+    job = c.held()
+    c.out(f"scontrol update JobId={job} NodeList=node2")
+    c.has(c.job(job), ReqNodeList="node2")

@@ -166,3 +166,10 @@ def test_resuming_a_node_that_is_in_service_is_an_error_but_resumes_the_others(c
     c.refused("scontrol update NodeName=node[1-2] State=RESUME", "Invalid node state specified")
     assert c.lines("sinfo -h -R") == []
     c.out("scontrol update NodeName=node1 State=UNDRAIN")
+
+
+def test_a_job_names_the_drained_node_that_it_waits_for(c):
+    c.afterwards("scontrol update NodeName=node1 State=RESUME")
+    c.out("scontrol update NodeName=node1 State=DRAIN Reason=fans")
+    job = c.submit("-w node[1-2]")
+    c.becomes(lambda: c.queue(job, "%R"), "(ReqNodeNotAvail, UnavailableNodes:node1)")

@@ -40,7 +40,7 @@ def test_a_port_that_goes_down_drains_its_node_alone_and_the_node_returns(c):
     assert (hold["owner"], hold["evidence"]) == ({"check": "ports"}, ["mlx5_0 port 1 DOWN (Polling)"])
 
     job = c.submit("-w node2")
-    c.wait_pending(job, "ReqNodeNotAvail")
+    c.wait_pending(job, "ReqNodeNotAvail, UnavailableNodes:node2")
     assert c.out("srun -N3 printenv SLURM_JOB_NODELIST") == "node[1,3-4]\n" * 3
     c.port("node2")
     c.wait_state(job, "COMPLETED")

@@ -73,3 +73,20 @@ def test_jobs_outlast_their_partition_and_licence(local):
     c.out("scontrol reconfigure")
     c.wait_state(homeless, "COMPLETED")
     c.wait_state(unlicensed, "COMPLETED")
+
+
+def test_what_names_nothing_gets_a_warning(local):
+    def logged():
+        return (local.home / "log/controller.log").read_text()
+
+    c = local.up(
+        config='task_epilog = "/no/such/hook"\n[features]\nbig = "nod[1-2]"\nsome = "node[4-9]"\n'
+        '[node.node9]\nweight = 2\n[partition.main]\n[partition.far]\nnodes = "gpu[1-2]"\n'
+    )
+    assert "task_epilog: there is no executable file" in logged() and "never joined" not in logged()
+    result = c.run("scontrol reconfigure")
+    subjects = [line.split()[2] for line in result.err.splitlines()]
+    assert (result.rc, subjects) == (0, ["task_epilog:", "partition.far", "features.big", 'node."node9"'])
+    c.kill("controller")
+    c.up()
+    assert "partition.far names only nodes that have never joined: gpu[1-2]" in logged()

@@ -9,7 +9,7 @@ use drover_model::{
 };
 
 /// That of a job which names none.
-pub const USUAL_QOS: &str = "normal";
+pub const USUAL_QOS: &str = drover_model::JobSpec::USUAL_QOS;
 
 /// What the job has, or while it has nothing, the least that it asks for.
 pub fn resources(job: &Job) -> Resources {
@@ -51,7 +51,7 @@ pub fn memory_asked(job: &Job) -> Megabytes {
 }
 
 pub fn qos(job: &Job) -> &str {
-    job.spec.qos.as_deref().unwrap_or(USUAL_QOS)
+    job.spec.qos()
 }
 
 pub fn licenses(job: &Job) -> String {

@@ -1,12 +1,13 @@
 //! The cluster as `sinfo`, `scontrol` and `drover health` see it.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use drover_model::api::{Cluster, LicenseUse, RECENT};
 use drover_model::config::Config;
 use drover_model::text::joined;
 use drover_model::variables::{Variable, Variables};
-use drover_model::{License, Timestamp, hostlist};
+use drover_model::{License, Timestamp, hostlist, limits};
 use jiff::tz::TimeZone;
 
 use crate::core::State;
@@ -29,7 +30,7 @@ pub fn describe(state: &State, started: Timestamp, with_nodes: bool) -> Cluster 
 }
 
 /// What programs look for in Slurm's configuration, and what describes Drover in its terms.
-const FIXED_SETTINGS: [(&str, &str); 17] = [
+const FIXED_SETTINGS: [(&str, &str); 18] = [
     ("AccountingStorageEnforce", "none"),
     ("AccountingStorageTRES", "cpu,mem,energy,node,billing,fs/disk,vmem,pages,gres/gpu"),
     // Programs take this for a sign that sacct works.
@@ -39,6 +40,7 @@ const FIXED_SETTINGS: [(&str, &str); 17] = [
     ("GresTypes", "gpu"),
     ("JobAcctGatherType", "jobacct_gather/linux"),
     ("KillOnBadExit", "0"),
+    ("MaxJobCount", "UNLIMITED"),
     ("MaxMemPerNode", "UNLIMITED"),
     ("MpiDefault", "none"),
     ("OverTimeLimit", "0 min"),
@@ -49,6 +51,12 @@ const FIXED_SETTINGS: [(&str, &str); 17] = [
     ("SelectType", "select/cons_tres"),
     ("SelectTypeParameters", "CR_CPU_MEMORY"),
 ];
+
+static OWN_USER: LazyLock<String> = LazyLock::new(|| {
+    let uid = nix::unistd::geteuid();
+    let name = nix::unistd::User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
+    format!("{name}({uid})")
+});
 
 /// Under Slurm's names where it has them. The database's URL stays out, as it may hold a password.
 fn settings(config: &Config, started: Timestamp) -> Vec<Variable> {
@@ -77,15 +85,22 @@ fn settings(config: &Config, started: Timestamp) -> Vec<Variable> {
     settings.set_or_remove("MailProg", config.mail_program.as_ref());
     settings.set("MaxArraySize", config.max_array_size);
     settings.set("MaxBatchRequeue", config.max_requeues);
+    // The database keeps ids as signed numbers.
+    settings.set("MaxJobId", i64::MAX);
+    settings.set("MaxStepCount", u32::MAX);
+    settings.set("MaxTasksPerNode", limits::COUNT);
     settings.set("MinJobAge", seconds(RECENT));
     settings.set_or_remove("Patience", config.patience.map(seconds));
     settings.set_or_remove("Prolog", hooks.prolog.as_ref());
     settings.set_or_remove("PrologSlurmctld", config.controller_prolog.as_ref());
     settings.set("PrologTimeout", seconds(hooks.prolog_timeout));
     settings.set("SchedulerType", if config.backfill_depth > 0 { "sched/backfill" } else { "sched/builtin" });
+    settings.set("SlurmUser", &*OWN_USER);
     settings.set("SlurmctldPort", config.listen.port());
     settings.set_or_remove("SubmitFilter", config.submit_filter.as_ref());
     settings.set_or_remove("TaskEpilog", hooks.task_epilog.as_ref());
     settings.set_or_remove("TaskProlog", hooks.task_prolog.as_ref());
+    // No file system is measured or handed out as scratch space.
+    settings.set_or_remove("TmpFS", None::<&str>);
     settings.0
 }

@@ -143,8 +143,9 @@ impl Controller for Api {
         caller.may_administer("reconfigure the cluster").map_err(refused)?;
         let (source, current) = (self.source.clone(), self.engine.snapshot()?.file);
         let read = spawn_blocking(move || source.reload(&current)).await.map_err(|_| mismatch())?;
-        let (file, warnings) =
+        let (file, mut warnings) =
             read.map_err(|error| refused(Refusal::invalid(format!("{error:#}; the old settings stay"))))?;
+        warnings.extend(crate::configuration::idle_entries(&file, &self.engine.snapshot()?));
         self.engine.apply(Event::Reconfigure(file.into())).await?;
         Ok(Response::new(v1::Reconfigured { warnings }))
     }

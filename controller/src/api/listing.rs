@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::api::{HistoryQuery, JobFilter, JobRecord};
-use drover_model::{Indices, Job, JobId, JobRef, Refusal};
+use drover_model::{Indices, Job, JobId, JobRef, Reason, Refusal};
 use drover_proto::{Wire, refused, v1};
 use tokio::sync::mpsc;
 use tonic::Status;
@@ -47,6 +47,13 @@ fn live_candidates<'a>(state: &'a State, filter: &JobFilter) -> impl Iterator<It
     let named: BTreeMap<JobId, &Job> =
         filter.jobs.iter().flat_map(|named| state.jobs.named(named)).map(|job| (job.id, job)).collect();
     state.jobs.all().take_while(|_| filter.jobs.is_empty()).chain(named.into_values())
+}
+
+/// Which nodes a job waits for changes with no change to the job, so it is looked up when someone asks.
+fn as_listed(job: &Job, state: &State) -> Job {
+    let required = job.spec.request.required.iter().filter(|_| job.reason == Reason::ReqNodeNotAvail);
+    let unavailable = required.filter(|name| state.node(name).is_none_or(|node| !node.takes_work()));
+    Job { unavailable_nodes: unavailable.cloned().collect(), ..job.clone() }
 }
 
 /// The references of a filter by their ids. Without any, it selects everything.
@@ -103,7 +110,7 @@ impl Api {
             let selection = Selection::of(&filter);
             let live: Vec<&Job> = live_candidates(&state, &filter).filter(|job| filter.admits(job)).collect();
             for page in live.chunks(Store::PAGE) {
-                let jobs: Vec<Job> = page.iter().filter_map(|job| selection.narrow(Job::clone(job))).collect();
+                let jobs: Vec<Job> = page.iter().filter_map(|job| selection.narrow(as_listed(job, &state))).collect();
                 pages.send_jobs(jobs, &filter).await?;
             }
 

@@ -73,7 +73,7 @@ impl Core {
             "Either Users/Groups and/or Accounts must be specified".into()
         } else {
             let partition = new.partition.as_deref().filter(|name| self.state.config.partition(name).is_none());
-            return partition.map_or(Ok(()), |name| Err(Refusal::unknown_partition(name)));
+            return partition.map_or(Ok(()), |name| Err(self.state.config.unknown_partition(name)));
         };
         Err(Refusal::Invalid(complaint))
     }

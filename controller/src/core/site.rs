@@ -48,12 +48,13 @@ impl Core {
         };
         let mut config = Config::clone(&self.state.config);
         added.iter().try_for_each(|amendment| config.amend(amendment))?;
-        // A partition that loses the default does not get it back when the new one is deleted.
-        let default_of = |config: &Config| config.partition("").map(|default| default.name.clone());
-        if let Some(former) = default_of(&self.state.config).filter(|name| Some(name) != default_of(&config).as_ref())
-            && former != change.name
-        {
-            added.push(Amendment::new(&self.state.file, SiteKind::Partition, &former, "Default", "NO")?);
+        // Only the latest choice of a default is kept, so the file's comes back when that choice goes.
+        let is_default = |config: &Config| config.partition("").is_some_and(|default| default.name == change.name);
+        let is_choice = |amendment: &Amendment| amendment.key == "Default";
+        if is_default(&config) && added.iter().any(is_choice) {
+            site.amendments.retain(|old| !is_choice(old));
+        } else if !is_default(&self.state.config) {
+            added.retain(|new| !is_choice(new));
         }
 
         let replaced: HashSet<_> = added.iter().map(|new| (&new.name, &new.key)).collect();
@@ -72,7 +73,7 @@ impl Core {
         let existence = match (change.verb, known) {
             (Verb::Create, Some(_)) => return Err(Refusal::invalid(format!("Duplicate partition name: {name}"))),
             (Verb::Create, None) if is_feature_name(name) && name.len() <= 64 => Some("yes"),
-            (_, None) => return Err(Refusal::unknown_partition(name)),
+            (_, None) => return Err(state.config.unknown_partition(name)),
             (Verb::Delete, _) if state.jobs.all().any(|job| job.partition().split(',').any(|its| its == name)) => {
                 return Err(Refusal::invalid(format!("Partition is in use: {name} has jobs")));
             }

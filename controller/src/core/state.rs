@@ -81,7 +81,8 @@ impl State {
 
     pub fn reservation(&self, name: &str) -> Result<&Reservation, Refusal> {
         let found = self.site.reservations.iter().find(|reservation| reservation.name == name);
-        found.ok_or_else(|| Refusal::unknown_reservation(name))
+        let known = self.site.reservations.iter().map(|reservation| reservation.name.as_str());
+        found.ok_or_else(|| Refusal::unknown_reservation(name).suggesting(name, known))
     }
 
     pub fn known_node(&self, name: &NodeName) -> Result<&Node, Refusal> {

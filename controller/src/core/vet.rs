@@ -110,7 +110,9 @@ impl State {
             ("", None) => {
                 self.config.partition("").ok_or(Refusal::invalid("No partition specified or system default partition"))
             }
-            ("", Some(name)) | (name, _) => self.config.partition(name).ok_or_else(|| Refusal::unknown_partition(name)),
+            ("", Some(name)) | (name, _) => {
+                self.config.partition(name).ok_or_else(|| self.config.unknown_partition(name))
+            }
         };
         let mut partitions = spec.partitions().map(find).collect::<Result<Vec<_>, _>>()?;
         partitions.retain(|partition| matches!(partition.state, PartitionState::Up | PartitionState::Down));
@@ -128,7 +130,8 @@ impl State {
                 Some(total) if total < asked.count => format!("the cluster has only {total} of {}", asked.name),
                 Some(_) => return Ok(()),
             };
-            Err(Refusal::invalid(format!("Invalid license specification: {why}")))
+            let others = self.config.licenses.iter().filter(|_| total.is_none()).map(|known| known.name.as_str());
+            Err(Refusal::invalid(format!("Invalid license specification: {why}")).suggesting(&asked.name, others))
         })
     }
 

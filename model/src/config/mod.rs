@@ -19,7 +19,7 @@ pub use file::ConfigError;
 pub use partition::{Partition, PartitionState};
 pub use values::database_url;
 
-use crate::{License, Megabytes, NodeName};
+use crate::{License, Megabytes, NodeName, Refusal};
 
 pub const CONTROLLER_PORT: u16 = 7817;
 pub const AGENT_PORT: u16 = 7818;
@@ -54,6 +54,8 @@ pub struct Config {
     /// At most one is the default.
     pub partitions: Vec<Partition>,
     pub nodes: BTreeMap<NodeName, NodeSettings>,
+    /// The nodes that each entry of `[features]` and `[node]` names.
+    pub node_entries: BTreeMap<String, Vec<NodeName>>,
     pub licenses: Vec<License>,
     pub health: Health,
     /// One more than the highest index.
@@ -131,6 +133,7 @@ impl Default for Config {
             patience: None,
             partitions: vec![Partition { is_default: true, ..Partition::named("main") }],
             nodes: BTreeMap::new(),
+            node_entries: BTreeMap::new(),
             licenses: Vec::new(),
             max_array_size: 1_000_001,
             kill_on_invalid_dependency: false,
@@ -162,6 +165,10 @@ impl Config {
     /// The partition with this name, or the default one for an empty name.
     pub fn partition(&self, name: &str) -> Option<&Partition> {
         self.partitions.iter().find(|partition| partition.name == name || (name.is_empty() && partition.is_default))
+    }
+
+    pub fn unknown_partition(&self, name: &str) -> Refusal {
+        Refusal::unknown_partition(name).suggesting(name, self.partitions.iter().map(|known| known.name.as_str()))
     }
 
     pub fn settings_of(&self, node: &NodeName) -> NodeSettings {

@@ -79,14 +79,18 @@ impl Config {
     fn add_nodes(&mut self, source: &Source, file: &File) -> Result<(), ConfigError> {
         for (key, list) in &file.features {
             let feature = source.key(key)?;
-            for node in source.read(list, hostlist::expand_set)? {
+            let nodes = source.read(list, hostlist::expand_set)?;
+            self.node_entries.insert(format!("features.{feature}"), nodes.clone());
+            for node in nodes {
                 let features = &mut self.nodes.entry(node).or_default().features;
                 features.extend((!features.contains(&feature)).then(|| feature.clone()));
             }
         }
         for (key, table) in in_written_order(&file.node) {
             let gpu_type = table.gpu_type.as_ref().map(|text| source.read(text, name)).transpose()?;
-            for node in some_nodes(key.get_ref()).map_err(|message| source.error(key.span().start, message))? {
+            let nodes = some_nodes(key.get_ref()).map_err(|message| source.error(key.span().start, message))?;
+            self.node_entries.insert(format!("node.\"{}\"", key.get_ref()), nodes.clone());
+            for node in nodes {
                 let settings = self.nodes.entry(node).or_default();
                 settings.weight = table.weight.unwrap_or(settings.weight);
                 settings.gpu_type = gpu_type.clone().or(settings.gpu_type.take());

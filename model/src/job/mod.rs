@@ -36,6 +36,9 @@ pub struct Job {
     pub reason: Reason,
     #[serde(skip)]
     pub forecast: Option<Forecast>,
+    /// Only in listings: the nodes that it asked for by name and waits for, because they are out of service.
+    #[serde(skip)]
+    pub unavailable_nodes: Vec<NodeName>,
     #[serde(default)]
     pub array: Option<Array>,
     #[serde(default)]
@@ -73,6 +76,7 @@ impl Job {
             ending: None,
             reason: Reason::None,
             forecast: None,
+            unavailable_nodes: Vec::new(),
             array: None,
             dependency: None,
             deferred_until: None,
@@ -244,6 +248,12 @@ impl Job {
             _ if self.deferred_until.is_some() => "BeginTime",
             _ if self.reason == Reason::Maintenance => "ReqNodeNotAvail, Reserved for maintenance",
             (Some(_), None) => "None",
+            (None, None) if !self.unavailable_nodes.is_empty() => {
+                return format!(
+                    "ReqNodeNotAvail, UnavailableNodes:{}",
+                    crate::hostlist::compress(&self.unavailable_nodes)
+                );
+            }
             (None, None) => return format!("{:?}", self.reason),
         };
         name.into()

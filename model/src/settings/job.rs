@@ -12,7 +12,7 @@ pub const JOB_KEYS: &str = "JobName Name Comment AdminComment Extra WCKey TimeLi
     ArrayTaskThrottle Priority Nice Partition Account QOS Reservation ReservationName Dependency StartTime EligibleTime \
     Deadline TimeMin NumNodes ReqNodes NumTasks NumCPUs ReqProcs TasksPerNode CPUsPerTask MinCPUsNode MinMemoryNode \
     MinMemoryCPU Gres TresPerNode Features Prefer Licenses ReqNodeList ExcNodeList OverSubscribe Shared WorkDir StdIn \
-    StdOut StdErr";
+    StdOut StdErr NodeList";
 
 /// These come first in `JOB_KEYS`, and may also change once the job has started.
 const KEYS_OF_RUNNING_JOBS: usize = 14;
@@ -22,7 +22,12 @@ impl Job {
     pub fn set(&mut self, Setting { key, value }: &Setting, now: Timestamp) -> Result<(), Refusal> {
         let key = canonical(key, JOB_KEYS)?;
         if self.attempt.is_some() && !JOB_KEYS.split_whitespace().take(KEYS_OF_RUNNING_JOBS).any(|known| known == key) {
-            return Err(Refusal::invalid("Job is no longer pending execution"));
+            return Err(Refusal::invalid(match key {
+                "NodeList" | "NumNodes" | "ReqNodes" => {
+                    format!("Job is no longer pending execution, and resizing it ({key}) is not implemented in Drover")
+                }
+                _ => "Job is no longer pending execution".into(),
+            }));
         }
         let mut spec = JobSpec::clone(&self.spec);
         match key {
@@ -136,7 +141,7 @@ impl JobSpec {
             "Features" => request.constraint = given.map(str::parse).transpose()?,
             "Prefer" => self.prefer = given.map(str::parse).transpose()?,
             "Licenses" => self.licenses = License::list(value)?,
-            "ReqNodeList" => request.required = hostlist::expand(value)?,
+            "ReqNodeList" | "NodeList" => request.required = hostlist::expand(value)?,
             "ExcNodeList" => request.excluded = hostlist::expand(value)?,
             "OverSubscribe" | "Shared" => request.exclusive = !value.eq_ignore_ascii_case("ok") && !yes_or_no(value)?,
             "WorkDir" if value.starts_with('/') => self.work_dir = value.into(),

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 pub use job::JOB_KEYS;
 pub use reservation::{NodeChoice, RESERVATION_KEYS};
 
-use crate::text::{excerpt, nearest, whole_number};
+use crate::text::{excerpt, whole_number};
 use crate::{Refusal, SpellingError, Timestamp, limits};
 
 const MAX_SETTINGS: usize = 256;
@@ -73,11 +73,13 @@ pub fn canonical(typed: &str, keys: &'static str) -> Result<&'static str, Refusa
     let candidates: Vec<&str> = keys.split_whitespace().filter(begins).collect();
     match (candidates.iter().find(|key| key.len() == typed.len()), &candidates[..]) {
         (Some(key), _) | (None, [key]) => Ok(key),
-        _ => Err(Refusal::invalid(format!(
-            "Update of this parameter is not supported: {}; the nearest that Drover has is {}",
-            excerpt(typed),
-            nearest(typed, keys.split_whitespace()).unwrap_or_default()
-        ))),
+        (None, several) => {
+            let unknown = format!("Update of this parameter is not supported: {}", excerpt(typed));
+            Err(match several.is_empty() || typed.is_empty() {
+                true => Refusal::invalid(unknown).suggesting(typed, keys.split_whitespace()),
+                false => Refusal::invalid(format!("{unknown}; it could be {}", several.join(" or "))),
+            })
+        }
     }
 }
 

@@ -24,12 +24,21 @@ fn a_partition_is_made_changed_and_deleted() {
 }
 
 #[test]
-fn a_partition_that_lost_the_default_does_not_get_it_back_by_a_restart() {
-    let mut cluster = Cluster::new();
-    cluster.scontrol("create partition p Nodes=ALL Default=YES").unwrap();
-    cluster.scontrol("delete partition p").unwrap();
-    cluster.restart_and_reconnect();
-    assert_refused(cluster.try_sbatch(""), "No partition specified");
+fn the_files_default_partition_comes_back_when_the_chosen_one_goes() {
+    let default = |cluster: &Cluster| cluster.core.state().config.partition("").map(|it| it.name.clone());
+    for undoing in ["delete partition p", "update partition p Default=NO"] {
+        let mut cluster = Cluster::new();
+        cluster.scontrol("create partition o Nodes=ALL Default=YES").unwrap();
+        cluster.scontrol("create partition p Nodes=ALL Default=YES").unwrap();
+        cluster.scontrol("update partition main Default=NO").unwrap();
+        assert_eq!(default(&cluster).unwrap(), "p");
+        cluster.scontrol(undoing).unwrap();
+        assert_eq!(default(&cluster).unwrap(), "main");
+        cluster.restart_and_reconnect();
+        assert_eq!(default(&cluster).unwrap(), "main");
+        cluster.scontrol("update partition main Default=NO").unwrap();
+        assert_refused(cluster.try_sbatch(""), "No partition specified");
+    }
 }
 
 #[test]
