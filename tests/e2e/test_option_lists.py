@@ -63,3 +63,14 @@ def test_a_refusal_and_a_hint_are_named_wherever_they_come_from(c):
         0,
         ["--hint", "--network", "--tmp"],
     )
+
+
+@pytest.mark.parametrize("lead, source", [("scontrol", "commands.rs"), ("scontrol show", "show/mod.rs")])
+def test_the_manual_lists_the_commands_that_scontrol_refuses(local, lead, source):
+    row = re.search(rf"^\| `{lead}` \| (`[a-z].*?)(, and .*)? \|$", MANUAL, re.M)[1]
+    listed = re.findall("`(.*?)`", row)
+    code = (HERE / "../../cli/src/slurm/scontrol" / source).read_text()
+    refused = re.findall(r"\w+", re.search(r'const UNIMPLEMENTED: &str =\s+"(.*?)"', code, re.S)[1].lower())
+    assert [name for name in listed if " " not in name] == refused
+    for name in listed:
+        local.refused(f"drover {lead} {name}", f"{name}' is not implemented in Drover")

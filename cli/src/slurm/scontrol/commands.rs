@@ -1,7 +1,7 @@
 //! The commands' names, how many words each takes, and where each is carried out.
 
 use drover_model::api::Verb;
-use drover_model::text::{excerpt, nearest};
+use drover_model::text::{excerpt, likely};
 
 use super::jobs::Action;
 use super::{Console, Done, ERROR, USAGE, Voice, during, jobs, not_implemented, processes, show, status, update};
@@ -118,8 +118,11 @@ fn unknown(name: &str) -> Failure {
     if let Some(command) = among(name, UNIMPLEMENTED) {
         return not_implemented(command);
     }
-    let likely = nearest(name, COMMANDS.iter().map(|(keyword, _)| *keyword)).unwrap_or_default().to_lowercase();
-    Failure::new(format!("invalid keyword: {}\nThe nearest command is '{likely}'", excerpt(name)))
+    let advice = match likely(name, COMMANDS.iter().map(|(keyword, _)| *keyword)) {
+        Some(meant) => format!("The nearest command is '{}'", meant.to_lowercase()),
+        None => "`scontrol help` lists the commands".into(),
+    };
+    Failure::new(format!("invalid keyword: {}\n{advice}", excerpt(name)))
 }
 
 async fn write(console: &Console, what: &str, rest: &[&str]) -> Done {

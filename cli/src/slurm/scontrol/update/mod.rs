@@ -1,11 +1,11 @@
 //! `update`, `create` and `delete`: finds what the words are about, and passes the rest to the controller.
 
+mod keys;
 mod nodes;
 mod site;
 mod words;
 
 use drover_model::api::{Edit, Verb};
-use drover_model::settings::JOB_KEYS;
 use drover_model::text::excerpt;
 
 use self::words::Words;
@@ -60,10 +60,10 @@ fn no_entity(verb: Verb, first: &str, mut words: Words) -> Failure {
 
 async fn update_jobs(console: &mut Console, wanted: Vec<Wanted>, mut words: Words<'_>) -> Done {
     words.allow_bare("Nice");
-    let settings = words.into_settings(JOB_KEYS)?;
-    if settings.items.is_empty() {
+    if words.is_empty() {
         return Err(no_changes());
     }
+    let settings = words.into_settings(&keys::OF_JOBS)?;
     let jobs = job_list::find(console, &wanted, false).await?;
     if let ([], [Wanted::Named { name, .. }]) = (&jobs[..], &wanted[..]) {
         return Err(Failure::new(format!("No jobs with name '{}'", excerpt(name))).within(ERROR));

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use drover_model::api::{Cluster, NodeChange, NodeEdit, SiteChange, SiteKind, Verb};
-use drover_model::config::NodeSettings;
 use drover_model::settings::{Setting, Settings};
 use drover_model::text::{excerpt, items, yes_or_no};
 use drover_model::{Hold, HoldOwner, Node, Refusal, hostlist};
 
 use super::words::{Words, aborted};
-use super::{UPDATE_ERROR, no_changes};
+use super::{UPDATE_ERROR, keys, no_changes};
 use crate::failure::Failure;
 use crate::slurm::keywords::{Keyword, among, meaning};
 use crate::slurm::scontrol::{Console, Done, during, not_implemented};
@@ -45,13 +44,13 @@ struct StateChange<'a> {
 }
 
 pub async fn update(console: &mut Console, names: &str, mut words: Words<'_>) -> Done {
-    let state = StateChange::read(&mut words)?;
-    let (features, active) = (words.take("Features"), words.take("ACtivefeatures"));
-    let mut settings = words.into_settings(NodeSettings::KEYS)?;
-    settings.items.extend(features.map(|list| Setting { key: "AvailableFeatures".into(), value: list.into() }));
-    if state.is_none() && active.is_none() && settings.items.is_empty() {
+    if words.is_empty() {
         return Err(no_changes());
     }
+    let state = StateChange::read(&mut words)?;
+    let (features, active) = (words.take("Features"), words.take("ACtivefeatures"));
+    let mut settings = words.into_settings(&keys::OF_NODES)?;
+    settings.items.extend(features.map(|list| Setting { key: "AvailableFeatures".into(), value: list.into() }));
 
     let cluster = console.client.cluster().await.map_err(during(UPDATE_ERROR))?;
     let nodes = find(&cluster, names).map_err(during(UPDATE_ERROR))?;

@@ -2,21 +2,26 @@
 
 use drover_model::api::{SiteChange, SiteKind, Verb};
 use drover_model::config::Partition;
-use drover_model::settings::{RESERVATION_KEYS, Settings, changed_list};
+use drover_model::settings::{Settings, changed_list};
 use drover_model::text::excerpt;
 use drover_model::{Refusal, hostlist};
 
+use super::keys::{self, Keys};
 use super::words::Words;
 use super::{UPDATE_ERROR, no_changes};
 use crate::failure::Failure;
 use crate::slurm::scontrol::{Console, Done, ERROR, during};
 
-pub async fn change_partition(console: &Console, verb: Verb, name: &str, words: Words<'_>) -> Done {
+pub async fn change_partition(console: &Console, verb: Verb, name: &str, mut words: Words<'_>) -> Done {
     // In slurm.conf it stands for the defaults of other partitions, and is no name.
     if verb == Verb::Create && name.eq_ignore_ascii_case("default") {
         return Err(Failure::new("PartitionName cannot be \"DEFAULT\"").within(ERROR));
     }
-    let mut settings = checked(verb, words.into_settings(Partition::KEYS)?)?;
+    words.respell("Shared", None, "OverSubscribe");
+    words.respell("NodeSets", Some("ALL"), "Nodes");
+    let mut settings = checked(verb, words, &keys::OF_PARTITIONS)?;
+    // That is how `show` prints an empty list.
+    settings.items.iter_mut().filter(|it| it.key == "Nodes" && it.value == "(null)").for_each(|it| it.value.clear());
     let call = match verb {
         Verb::Create => "Error creating the partition".into(),
         Verb::Update => UPDATE_ERROR.into(),
@@ -28,7 +33,7 @@ pub async fn change_partition(console: &Console, verb: Verb, name: &str, words: 
 }
 
 pub async fn change_reservation(console: &Console, verb: Verb, name: &str, words: Words<'_>) -> Done {
-    let settings = checked(verb, words.into_settings(RESERVATION_KEYS)?)?;
+    let settings = checked(verb, words, &keys::OF_RESERVATIONS)?;
     let call = match verb {
         Verb::Create => "Error creating the reservation".into(),
         Verb::Update => "Error updating the reservation".into(),
@@ -43,11 +48,11 @@ pub async fn change_reservation(console: &Console, verb: Verb, name: &str, words
     }
 }
 
-fn checked(verb: Verb, settings: Settings) -> Result<Settings, Failure> {
-    match (verb, settings.items.is_empty()) {
+fn checked(verb: Verb, words: Words, keys: &Keys) -> Result<Settings, Failure> {
+    match (verb, words.is_empty()) {
         (Verb::Update, true) => Err(no_changes()),
         (Verb::Delete, false) => Err(Failure::new("too many arguments for keyword:delete")),
-        _ => Ok(settings),
+        _ => words.into_settings(keys),
     }
 }
 

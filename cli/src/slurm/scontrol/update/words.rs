@@ -1,10 +1,10 @@
 //! The `Key=value` words of a command.
 
-use drover_model::settings::{Settings, canonical};
-use drover_model::text::excerpt;
+use drover_model::settings::Settings;
 use drover_transport::now;
 use jiff::tz::TimeZone;
 
+use super::keys::Keys;
 use crate::failure::Failure;
 use crate::slurm::keywords::abbreviates;
 
@@ -38,14 +38,29 @@ impl<'a> Words<'a> {
         }
     }
 
-    /// The words that were not taken, each under the one of `keys` that it abbreviates.
-    pub fn into_settings(self, keys: &'static str) -> Result<Settings, Failure> {
-        let spell_out = |(typed, value): (&str, Option<&str>)| {
-            let value = value.ok_or_else(|| aborted(format!("Invalid input: {}", excerpt(typed))))?;
+    /// Turns the key `other` into `key`, whatever its value or only if that is `value`.
+    pub fn respell(&mut self, other: &str, value: Option<&str>, key: &'static str) {
+        for (typed, given) in self.0.iter_mut().filter(|(typed, _)| typed.eq_ignore_ascii_case(other)) {
+            if value.is_none_or(|value| given.is_some_and(|given| given.eq_ignore_ascii_case(value))) {
+                *typed = key;
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The words that were not taken and that ask for something, each under the one of `keys` that it abbreviates.
+    pub fn into_settings(self, keys: &Keys) -> Result<Settings, Failure> {
+        let mut words = Vec::new();
+        for (typed, value) in self.0 {
             let (key, sign) = typed.split_at(typed.trim_end_matches(['+', '-']).len());
-            Ok(format!("{}{sign}={value}", canonical(key, keys).map_err(aborted)?))
-        };
-        let words = self.0.into_iter().map(spell_out).collect::<Result<Vec<_>, Failure>>()?;
+            let signed = value.map(|value| format!("{sign}{value}"));
+            if let Some(key) = keys.resolve(key, signed.as_deref())? {
+                words.push(format!("{key}{sign}={}", value.unwrap_or_default()));
+            }
+        }
         Settings::read(words.iter().map(String::as_str), now(), &TimeZone::system())
             .map_err(|refusal| aborted(format!("Invalid input: {refusal}")))
     }
@@ -57,17 +72,17 @@ pub fn aborted(why: impl std::fmt::Display) -> Failure {
 
 #[cfg(test)]
 mod tests {
-    use drover_model::settings::JOB_KEYS;
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 
+    use super::super::keys::OF_JOBS;
     use super::*;
 
     #[test]
     fn the_entity_may_stand_apart_from_its_name() {
         let mut words = Words::read(&["job", "12", "timel+=5"]);
         assert_eq!(words.take("JOBid"), Some("12"));
-        let settings = words.into_settings(JOB_KEYS).unwrap().items;
+        let settings = words.into_settings(&OF_JOBS).unwrap().items;
         assert_eq!((settings[0].key.as_str(), settings[0].value.as_str()), ("TimeLimit", "+5"));
     }
 
@@ -79,7 +94,7 @@ mod tests {
             let typed: Vec<&str> = ["job=1"].into_iter().chain(rest.iter().map(String::as_str)).collect();
             let mut words = Words::read(&typed);
             prop_assert_eq!(words.take("JOBid"), Some("1"));
-            prop_assert!(words.into_settings(JOB_KEYS).map_or(true, |settings| settings.items.len() == rest.len()));
+            prop_assert!(words.into_settings(&OF_JOBS).map_or(true, |settings| settings.items.len() == rest.len()));
         }
     }
 }
