@@ -125,7 +125,7 @@ def test_requests_beyond_the_cluster_or_a_limit_are_refused_with_it(c):
     }.items():
         c.refused(f"sbatch {options} --wrap true", words)
         c.refused(f"srun {options} true", words)
-    c.refused("sbatch -w node[1-999999999] --wrap true", "at most 100000 names", rc=255)
+    c.refused("sbatch -w node[1-999999999] --wrap true", "at most 100000 names")
     c.refused("sbatch /dev/zero", "longer than the limit")
     assert c.lines("sacct -n") == []
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use drover_model::Request;
+use drover_model::dependency::has_idle_delay;
 use drover_model::text::printable;
 
 use super::{Command, JobOptions, variables};
@@ -88,6 +89,10 @@ impl JobOptions {
                 complain(format_args!("{}: {name:20}: {value}", self.command.name()));
             }
             complain(format_args!("{}: end of defined options", self.command.name()));
+        }
+        let dependency = all().flat_map(Given::values).filter(|(name, _)| *name == "dependency").last();
+        if dependency.is_some_and(|(_, text)| has_idle_delay(text)) {
+            self.warn("a delay in --dependency has no effect except with 'after:'");
         }
         if !self.quiet {
             syntax.warn_of_hints(all().flat_map(Given::hints));

@@ -11,7 +11,7 @@ use drover_model::api::{JobFilter, Submission};
 use drover_model::variables::pack;
 use drover_model::{Batch, Cause, Job, JobId, JobRef, Payload};
 pub use options::SYNTAX;
-use script::Script;
+use script::{Places, Script};
 
 use super::job_options::{Command, JobOptions, current_umask, path_text, try_out, with_chosen_status};
 use crate::client::Client;
@@ -26,13 +26,13 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
 }
 
 async fn submit_and_tell(arguments: &[OsString]) -> Outcome {
-    let (submission, options) = read(arguments, std::env::vars_os())?;
+    let (submission, options, places) = read(arguments, std::env::vars_os())?;
     let client = Client::new()?;
     let cluster = options.named_cluster(&client).await?;
     if options.test_only {
-        return try_out(Command::Sbatch, &client, submission).await;
+        return try_out(Command::Sbatch, &client, submission).await.map_err(|failure| places.locate(failure));
     }
-    let job = submit(&client, submission).await?;
+    let job = submit(&client, submission).await.map_err(|failure| places.locate(failure))?;
     match (options.batch.parsable, cluster) {
         _ if options.quiet => {}
         (true, None) => print(format!("{job}\n"))?,
@@ -52,7 +52,7 @@ pub fn prepare(
     arguments: &[OsString],
     environment: impl Iterator<Item = (OsString, OsString)>,
 ) -> Result<Submission, Failure> {
-    read(arguments, environment).map(|(submission, _)| submission)
+    read(arguments, environment).map(|(submission, ..)| submission)
 }
 
 pub async fn submit(client: &Client, submission: Submission) -> Result<JobId, Failure> {
@@ -91,11 +91,12 @@ async fn wait_for_array(client: &Client, array: JobId) -> Outcome {
 fn read(
     arguments: &[OsString],
     environment: impl Iterator<Item = (OsString, OsString)>,
-) -> Result<(Submission, JobOptions), Failure> {
+) -> Result<(Submission, JobOptions, Places), Failure> {
     let command_line = SYNTAX.parse(arguments)?;
     let mut first_look = JobOptions::default();
     command_line.check_not_heterogeneous()?;
-    SYNTAX.parse_environment()?.apply_to(&mut first_look)?;
+    let variables = SYNTAX.parse_environment()?;
+    variables.apply_to(&mut first_look)?;
     command_line.apply_to(&mut first_look)?;
     let file =
         command_line.operands.first().map(|name| files::find_script(Path::new(name), first_look.chdir.as_deref()));
@@ -108,8 +109,10 @@ fn read(
 
     let mut options = JobOptions::default();
     options.batch.ignore_pbs = first_look.batch.ignore_pbs;
-    let remarks = script.apply_directives(&SYNTAX, &mut options)?;
+    let mut remarks = script.apply_directives(&SYNTAX, &mut options)?;
     options.take(&SYNTAX, &remarks.given, &command_line)?;
+    remarks.places.overrule(&variables);
+    remarks.places.overrule(&command_line);
     remarks.warnings.iter().for_each(|warning| options.warn(warning));
 
     let mut spec = options.complete_spec(&default_name)?;
@@ -121,7 +124,7 @@ fn read(
         arguments: pack(command_line.operands.iter().skip(1).map(|argument| argument.as_encoded_bytes())),
         environment: options.exported_with(environment, saved.unwrap_or_default()),
     };
-    Ok((options.submission(spec, Some(payload))?, options))
+    Ok((options.submission(spec, Some(payload))?, options, remarks.places))
 }
 
 fn batch(options: &JobOptions) -> Batch {

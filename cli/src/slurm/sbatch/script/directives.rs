@@ -12,7 +12,7 @@ use drover_model::text::excerpt;
 use super::foreign::Dialect;
 use super::markers::{Line, MARKER, classify};
 use super::words::{self, Split};
-use super::{Script, lines, repairs};
+use super::{Places, Script, lines, repairs};
 use crate::failure::Failure;
 use crate::options::{Given, Syntax};
 use crate::slurm::job_options::{JobOptions, check_rivals};
@@ -22,6 +22,7 @@ pub struct Remarks {
     pub warnings: Vec<String>,
     /// The options of each directive.
     pub given: Vec<Given<JobOptions>>,
+    pub places: Places,
 }
 
 pub fn apply(script: &Script, syntax: &Syntax<JobOptions>, options: &mut JobOptions) -> Result<Remarks, Failure> {
@@ -63,6 +64,10 @@ impl Reader<'_> {
         self.remarks.warnings.push(format!("{}, line {}: {message}", self.origin, self.number));
     }
 
+    fn note_place(&mut self, given: &Given<JobOptions>) {
+        self.remarks.places.note(given, &format!("{}, line {}", self.origin, self.number));
+    }
+
     fn header_line(&mut self, line: &Line) -> Result<(), Failure> {
         match line {
             Line::Directive(text) => self.directive(text)?,
@@ -88,7 +93,11 @@ impl Reader<'_> {
         }
         self.names.extend(given.long_names());
         check_rivals(self.names.iter().copied())?;
+        self.note_place(&given);
         self.remarks.given.push(given);
+        if split.is_continued {
+            self.warn(format!("a backslash does not continue a directive; start the next line with {MARKER}"));
+        }
         if let Some(doubt) = self.doubt(&split) {
             self.warn(doubt);
         }
@@ -151,7 +160,8 @@ impl Reader<'_> {
             failure
         };
         let translation = dialect.translate(text).map_err(|why| advised(Failure::new(why)))?;
-        apply_words(self.syntax, &translation.options, self.options).map_err(advised)?;
+        let given = apply_words(self.syntax, &translation.options, self.options).map_err(advised)?;
+        self.note_place(&given);
         if !translation.options.is_empty() {
             self.warn(format!("{marker} is read as '{MARKER} {}'", excerpt(&words::join(&translation.options))));
         }

@@ -3,6 +3,7 @@
 mod directives;
 mod foreign;
 mod markers;
+mod places;
 mod repairs;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use std::path::Path;
 use directives::Remarks;
 use drover_model::limits;
 use drover_model::text::excerpt;
+pub use places::Places;
 
 use crate::failure::Failure;
 use crate::options::Syntax;

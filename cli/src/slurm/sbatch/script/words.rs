@@ -14,6 +14,8 @@ pub struct Split<'a> {
     pub words: Vec<Word>,
     /// What a `#` in the middle of the last word cut off.
     pub cut_off: Option<&'a str>,
+    /// It ends in a backslash, as if it went on in the next line.
+    pub is_continued: bool,
 }
 
 /// Web pages and word processors put in spaces that do not break, and some that have no width.
@@ -26,7 +28,7 @@ pub fn is_blank(c: char) -> bool {
 pub fn split(line: &str) -> Result<Split<'_>, char> {
     let mut split = Split::default();
     let (mut word, mut quote, mut is_escaped) = (None::<Word>, None, false);
-    for (index, c) in line.char_indices() {
+    for (index, c) in line.trim_end_matches(is_blank).char_indices() {
         let was_escaped = std::mem::take(&mut is_escaped);
         match (quote, c) {
             (None, _) if is_invisible(c) => {}
@@ -47,6 +49,7 @@ pub fn split(line: &str) -> Result<Split<'_>, char> {
         }
     }
     split.words.extend(word);
+    split.is_continued = is_escaped;
     quote.map_or(Ok(split), Err)
 }
 
