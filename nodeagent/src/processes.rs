@@ -84,6 +84,12 @@ pub fn marked_with(marks: &[String]) -> Vec<Pid> {
     all().into_iter().map(|process| process.pid).filter(is_marked).collect()
 }
 
+/// For the signals below the real-time ones.
+pub fn catches(pid: Pid, number: libc::c_int) -> bool {
+    let caught = fs::read(format!("/proc/{pid}/stat")).ok().and_then(|stat| stat_field::<u64>(&stat, 34));
+    caught.is_some_and(|mask| mask >> (number - 1) & 1 == 1)
+}
+
 pub fn holds_rdma_device(pid: Pid) -> bool {
     let mut descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     descriptors.any(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|file| file.starts_with("/dev/infiniband")))

@@ -1,18 +1,24 @@
 """What waits in the queue and needs the database to go on, across a crash of the controller."""
 
+from pathlib import Path
+
 
 def test_arrays_dependencies_and_suspensions_go_on_after_a_crash(local, database):
     c = local.up("--database", database)
-    array = c.submit("-a 1-4%2", f"[ $SLURM_ARRAY_TASK_ID != 1 ] || exit 1; {c.GATE}")
+    array = c.submit(
+        "-a 1-4%2", f"[ $SLURM_ARRAY_TASK_ID != 1 ] || exit 1; echo $$ > pid-$SLURM_ARRAY_TASK_ID; {c.GATE}"
+    )
     ok, notok = (c.submit(f"-d {kind}:{array}") for kind in ("afterok", "afternotok"))
     paired = c.submit(f"-a 1-2 -d aftercorr:{array}")
     c.wait_state(f"{array}_3", "RUNNING")
+    stat = Path(f"/proc/{c.pid_in('pid-2')}/stat")
     c.out(f"scontrol suspend {array}_2")
     before = sorted(c.lines("squeue -h -o %i|%t|%E"))
 
     c.kill("controller")
     c.up()
     assert sorted(c.lines("squeue -h -o %i|%t|%E")) == before
+    c.until(lambda: ") T " in stat.read_text())
     c.open_gate()
     c.wait_state(f"{array}_4", "COMPLETED")
     assert (c.state(f"{array}_2"), c.state(notok)) == ("SUSPENDED", "PENDING")

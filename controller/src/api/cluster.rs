@@ -40,7 +40,6 @@ const FIXED_SETTINGS: [(&str, &str); 18] = [
     ("GresTypes", "gpu"),
     ("JobAcctGatherType", "jobacct_gather/linux"),
     ("KillOnBadExit", "0"),
-    ("MaxJobCount", "UNLIMITED"),
     ("MaxMemPerNode", "UNLIMITED"),
     ("MpiDefault", "none"),
     ("OverTimeLimit", "0 min"),
@@ -87,6 +86,7 @@ fn settings(config: &Config, started: Timestamp) -> Vec<Variable> {
     settings.set("MaxBatchRequeue", config.max_requeues);
     // The database keeps ids as signed numbers.
     settings.set("MaxJobId", i64::MAX);
+    settings.set("MaxJobCount", i64::MAX);
     settings.set("MaxStepCount", u32::MAX);
     settings.set("MaxTasksPerNode", limits::COUNT);
     settings.set("MinJobAge", seconds(RECENT));

@@ -200,8 +200,10 @@ impl Shepherd {
                     self.signal(Target::Step(StepId::Batch), warning.signal)
                 }
                 Alarm::Warn(warning) => self.signal(Target::Steps, warning.signal),
-                Alarm::Pause => processes::signal(self.stoppable(), SIGTSTP),
-                Alarm::Freeze => drop(processes::freeze(|| self.stoppable())),
+                Alarm::Pause if self.stoppable().iter().any(|pid| processes::catches(*pid, SIGTSTP)) => {
+                    processes::signal(self.stoppable(), SIGTSTP)
+                }
+                Alarm::Pause | Alarm::Freeze => drop(processes::freeze(|| self.stoppable())),
                 Alarm::Thaw => processes::signal(processes::outside_sessions(&[]), SIGCONT),
             }
         }
