@@ -149,3 +149,15 @@ def test_salloc_gives_its_commands_status_without_a_controller(c):
     result = c.run("salloc sh -c", f"kill -9 {c.pid('controller')}; exit 4", env={"DROVER_TIMEOUT": "1"})
     c.up()
     assert result.rc == 4 and "will be recorded as cancelled" in result.err
+
+
+def test_a_task_that_handles_a_signal_outlives_one_that_does_not(local):
+    c = local.up(config="kill_wait = '0s'")
+    child = c.spawn(
+        "srun -n2 sh -c", f"[ $SLURM_PROCID = 1 ] || trap : USR1; touch up-$SLURM_PROCID; {c.GATE}; echo lived"
+    )
+    c.becomes(lambda: len(c.files("up-*")), 2)
+    c.out("scancel -s USR1", *c.queued())
+    c.until(lambda: "task 1: User defined signal 1" in c.read("spawned.log"))
+    c.open_gate()
+    assert c.reap(child) == 138 and "lived" in c.read("spawned.log")

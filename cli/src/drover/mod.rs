@@ -23,7 +23,8 @@ use crate::output::{complain, print};
 #[command(
     name = "drover",
     version,
-    after_help = "Slurm's commands: drover sbatch | srun | squeue | scancel | sinfo | sacct | scontrol"
+    after_help = "Slurm's commands: drover sbatch | srun | salloc | sattach | sbcast | squeue | sinfo | scancel |\n                  \
+                  scontrol | sacct | sacctmgr | sstat | sdiag"
 )]
 struct Arguments {
     #[command(subcommand)]

@@ -30,7 +30,7 @@ pub fn describe(state: &State, started: Timestamp, with_nodes: bool) -> Cluster 
 }
 
 /// What programs look for in Slurm's configuration, and what describes Drover in its terms.
-const FIXED_SETTINGS: [(&str, &str); 18] = [
+const FIXED_SETTINGS: [(&str, &str); 17] = [
     ("AccountingStorageEnforce", "none"),
     ("AccountingStorageTRES", "cpu,mem,energy,node,billing,fs/disk,vmem,pages,gres/gpu"),
     // Programs take this for a sign that sacct works.

@@ -55,6 +55,8 @@ pub struct Step {
     usage: Usage,
     launch_failure: Option<String>,
     was_signalled: bool,
+    /// Such a task may be a wrapper, whose program gets the same grace as on a cancellation.
+    has_died_of_a_signal: bool,
     is_stopped: bool,
     /// Whether to keep the last output for an srun that is out of reach. A time limit alone does not end that.
     awaits_srun: bool,
@@ -80,6 +82,7 @@ impl Step {
             usage: Usage::default(),
             launch_failure: None,
             was_signalled: false,
+            has_died_of_a_signal: false,
             is_stopped: false,
             awaits_srun: true,
             interrupted: false,
@@ -260,10 +263,7 @@ impl Step {
 
     fn end_task(&mut self, rank: u32, exit: Exit, failure: Option<String>) {
         self.exit = self.exit.max(exit);
-        // A wrapper that a signal has killed leaves its program the same grace as a cancellation would.
-        if self.was_signalled && exit.signal != 0 && self.kill_at.is_none() {
-            self.kill_at = Instant::now().checked_add(self.launcher.assignment.launch.kill_wait);
-        }
+        self.has_died_of_a_signal |= self.was_signalled && exit.signal != 0;
         // All of a node's tasks tend to fail alike, and once is enough to say so.
         if let Some(failure) = failure.filter(|failure| self.launch_failure.as_ref() != Some(failure)) {
             self.announce(&format!("{}: {failure}", self.launcher.assignment.node));
@@ -316,7 +316,8 @@ impl Step {
     fn wind_up(&mut self, job_has_processes: bool) {
         if let Audience::Srun(streams) = &mut self.audience {
             let leftovers = if job_has_processes { processes::in_sessions(&self.sessions) } else { Vec::new() };
-            if !leftovers.is_empty() && (self.interrupted || self.kill_at.is_some()) {
+            if !leftovers.is_empty() && (self.interrupted || self.has_died_of_a_signal) {
+                self.kill_at = self.kill_at.or(Instant::now().checked_add(self.launcher.assignment.launch.kill_wait));
                 return;
             }
             processes::signal(leftovers, SIGKILL);
