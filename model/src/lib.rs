@@ -15,6 +15,7 @@ pub mod limits;
 pub mod link;
 pub mod mail;
 mod memory;
+pub mod mpi;
 mod node;
 mod port;
 mod refusal;

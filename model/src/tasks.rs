@@ -29,6 +29,8 @@ pub enum Access {
     Measure,
     /// Write files as the job's user. It names no step in particular.
     Files,
+    /// From a child in the tree of an MPI step: exchange the ranks' data, and nothing else.
+    Exchange,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,6 +65,8 @@ pub struct Program {
     pub is_unbuffered: bool,
     /// The step's own.
     pub time_limit: Option<std::time::Duration>,
+    /// Without it, the tasks are offered no PMI.
+    pub world: Option<crate::mpi::World>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +110,10 @@ pub enum ToTasks {
     Interject(Interjection),
     /// With `Access::Files`: the `Input` that follows is this file's content.
     File(FileHeader),
+    /// A rank has failed so. End the tasks soon, and record that as their exit.
+    Fail(Exit),
+    /// With `Access::Exchange`: the caller's index among the step's nodes. `Input` and `Received` then carry letters.
+    Neighbour(u32),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -139,6 +147,8 @@ pub enum FromTasks {
     InputTaken(u64),
     /// The one answer to `Access::Measure`.
     Measured(Measurement),
+    /// With `Access::Exchange`: a piece of the letters for the caller.
+    Exchanged(Input),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -167,6 +177,10 @@ pub enum TaskEvent {
     Exited(TaskExit),
     /// A line from the shepherd for the user.
     Notice(String),
+    /// This rank has begun to use PMI.
+    Joined(u32),
+    Finalized(u32),
+    Aborted(crate::mpi::Abort),
     /// The last event.
     Done,
 }
@@ -182,6 +196,8 @@ pub struct Output {
 pub struct TaskExit {
     pub rank: u32,
     pub exit: Exit,
+    /// Its step had been told to stop.
+    pub was_stopped: bool,
 }
 
 /// From an agent to a shepherd. The first message on a connection says what the connection is for.

@@ -7,6 +7,7 @@ mod frames;
 mod hardware;
 mod health;
 mod link;
+mod pmi;
 mod processes;
 mod shepherd;
 pub mod spawner;

@@ -4,7 +4,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use drover_model::AttemptId;
+use drover_model::{AttemptId, StepId};
 use drover_transport::daemon;
 
 /// Files in an attempt's directory.
@@ -13,6 +13,11 @@ pub const PID: &str = "pid";
 /// The last `Progress` of a shepherd that had to wait for its acknowledgement.
 pub const RESULT: &str = "result";
 pub const SCRIPT: &str = "slurm_script";
+
+/// Where the PMI server of a step meets its children in the tree.
+pub fn pmi_socket(step: StepId) -> String {
+    format!("pmi-{step}")
+}
 
 #[derive(Clone, Debug)]
 pub struct Spool(PathBuf);

@@ -1,8 +1,9 @@
 //! The service that `srun` calls. It checks the credential, and then only relays between srun and the shepherd.
+//! The PMI servers of a step reach each other in the same way.
 
 use std::time::Duration;
 
-use drover_model::tasks::{Attach, CheckedAttach, Credential, FromTasks, ToShepherd, ToTasks};
+use drover_model::tasks::{Access, Attach, CheckedAttach, Credential, FromTasks, ToShepherd, ToTasks};
 use drover_model::{NodeName, Refusal, User};
 use drover_proto::v1::tasks_server::{Tasks, TasksServer};
 use drover_proto::{MAX_MESSAGE, Message, Wire, refused, v1};
@@ -16,7 +17,7 @@ use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::frames;
-use crate::spool::{SOCKET, Spool};
+use crate::spool::{SOCKET, Spool, pmi_socket};
 
 /// srun may get here before the order that starts the job does.
 const WAIT_FOR_SHEPHERD: Duration = Duration::from_secs(2);
@@ -49,7 +50,8 @@ impl Steps {
     }
 
     async fn find_shepherd(&self, credential: &Credential) -> Result<UnixStream, Status> {
-        let path = self.spool.dir(credential.attempt).join(SOCKET);
+        let name = if credential.access == Access::Exchange { pmi_socket(credential.step) } else { SOCKET.into() };
+        let path = self.spool.dir(credential.attempt).join(name);
         let mut pause = Duration::from_millis(1);
         loop {
             match socket::connect(&path).await {

@@ -5,6 +5,7 @@ use drover_model::config::*;
 use drover_model::dependency::*;
 use drover_model::link::*;
 use drover_model::mail::*;
+use drover_model::mpi::*;
 use drover_model::settings::*;
 use drover_model::tasks::*;
 use drover_model::variables::Variable;
@@ -164,8 +165,8 @@ structs! {
         job, from_attempt, key, name, request, exact, overlap, from_step, inherited, distribution, hosts, relative,
         time_limit, submit_line
     }
-    Ticket { address, credential }
-    Grant { cluster, job, step, tickets }
+    Ticket { address, credential, exchange }
+    Grant { cluster, job, step, tickets, mpi }
     NodeChange { nodes, edit }
     TokenRequest { lifetime, node }
     ArrayRequest { indices, throttle }
@@ -220,12 +221,12 @@ structs! {
     SignedCredential { credential, signature }
     Program {
         arguments, environment, variables, work_dir, umask, job_name, stdin, stdout, stderr, append, arguments_by_task,
-        terminal, task_prolog, task_epilog, is_unbuffered, time_limit
+        terminal, task_prolog, task_epilog, is_unbuffered, time_limit, world
     }
     Attach { credential, program }
     Input { offset, data }
     Output { rank, is_stderr, data }
-    TaskExit { rank, exit }
+    TaskExit { rank, exit, was_stopped }
     NumberedEvent { number, event }
     Account { gid, groups, home, shell }
     Assignment { attempt, node, launch, account, gateway, commands }
@@ -239,14 +240,37 @@ structs! {
 
 oneofs! {
     Route in route { SrunForRank, File; Srun }
-    ToTasks in to_tasks { Attach, Input, Received, Signal, Resize, Interject, File; Stop }
-    TaskEvent in task_event { Output, Exited, Notice; Done }
-    FromTasks in from_tasks { Event, InputTaken, Measured; }
+    ToTasks in to_tasks { Attach, Input, Received, Signal, Resize, Interject, File, Fail, Neighbour; Stop }
+    TaskEvent in task_event { Output, Exited, Notice, Joined, Finalized, Aborted; Done }
+    FromTasks in from_tasks { Event, InputTaken, Measured, Exchanged; }
     ToShepherd in to_shepherd { Assign, Command, Serve; Adopt }
 }
 
 enums! {
-    Access { Run, Watch, Measure, Files }
+    Access { Run, Watch, Measure, Files, Exchange }
+}
+
+// mpi.proto
+
+structs! {
+    World { mpi, placement, parent }
+    Parent { node, address, credential }
+    Placement { nodes, runs, tasks }
+    Run { first, nodes, each }
+    Abort { rank, status, reason }
+    Fence { name, round, members, data }
+    Question { from, to, id, query }
+    Service { name, port }
+    Answer { to, id, data }
+}
+
+oneofs! {
+    Letter in letter { Gather, Release, Ask, Answer; }
+    Query in query { DataOf, Publish, LookUp, Withdraw; }
+}
+
+enums! {
+    Mpi { Auto, None, Pmi2, Pmix }
 }
 
 #[cfg(test)]

@@ -137,7 +137,7 @@ impl Person {
 
     pub fn may_visit(&self, job: &Job, access: Access) -> Result<(), Refusal> {
         match access {
-            Access::Run => Err(Refusal::Denied("tasks are started by creating a step".into())),
+            Access::Run | Access::Exchange => Err(Refusal::Denied("tasks are started by creating a step".into())),
             Access::Measure => self.may_look_into(job),
             Access::Watch | Access::Files => self.may_act_as_owner_of(job),
         }

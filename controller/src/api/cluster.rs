@@ -30,7 +30,7 @@ pub fn describe(state: &State, started: Timestamp, with_nodes: bool) -> Cluster 
 }
 
 /// What programs look for in Slurm's configuration, and what describes Drover in its terms.
-const FIXED_SETTINGS: [(&str, &str); 17] = [
+const FIXED_SETTINGS: [(&str, &str); 16] = [
     ("AccountingStorageEnforce", "none"),
     ("AccountingStorageTRES", "cpu,mem,energy,node,billing,fs/disk,vmem,pages,gres/gpu"),
     // Programs take this for a sign that sacct works.
@@ -41,7 +41,6 @@ const FIXED_SETTINGS: [(&str, &str); 17] = [
     ("JobAcctGatherType", "jobacct_gather/linux"),
     ("KillOnBadExit", "0"),
     ("MaxMemPerNode", "UNLIMITED"),
-    ("MpiDefault", "none"),
     ("OverTimeLimit", "0 min"),
     ("PreemptMode", "OFF"),
     ("PreemptType", "preempt/none"),
@@ -78,6 +77,7 @@ fn settings(config: &Config, started: Timestamp) -> Vec<Variable> {
     settings.set("HealthObserveOnly", if config.health.observe_only { "Yes" } else { "No" });
     settings.set("HealthQuietPeriod", seconds(config.health.quiet_period));
     settings.set("JobRequeue", u8::from(config.requeue));
+    settings.set("MpiDefault", config.mpi.name());
     settings.set("KillWait", seconds(config.kill_wait));
     settings.set_or_remove("Licenses", unless_empty(joined(&config.licenses, ",")));
     settings.set_or_remove("MailDomain", config.mail_domain.as_ref());

@@ -1,6 +1,7 @@
 //! Tickets to a job's nodes: credentials that the agents there can check without the controller.
 
 use drover_model::api::{Grant, Ticket, Visit};
+use drover_model::mpi::tree;
 use drover_model::tasks::{Access, Credential};
 use drover_model::{Job, JobState, Refusal, Step, StepId, StepShare, User};
 
@@ -19,7 +20,7 @@ impl Api {
     ) -> Result<Grant, Refusal> {
         let tickets = step.shares.iter().zip(0..).map(|(share, node_index)| {
             let address = state.known_node(&share.node)?.address.ok_or_else(|| Refusal::unknown_node(&share.node))?;
-            let credential = self.authority.sign(Credential {
+            let credential = Credential {
                 attempt: job.attempt_id(),
                 step: step.id,
                 uid: user.uid,
@@ -30,11 +31,15 @@ impl Api {
                 gpus: share.gpus.clone(),
                 gpus_per_task: step.gpus_per_task,
                 access,
-            });
-            Ok(Ticket { address, credential })
+            };
+            let has_children =
+                access == Access::Run && !tree::children(node_index, step.shares.len() as u32).is_empty();
+            let exchange = has_children
+                .then(|| self.authority.sign(Credential { access: Access::Exchange, ..credential.clone() }));
+            Ok(Ticket { address, credential: self.authority.sign(credential), exchange })
         });
         let tickets = tickets.collect::<Result<_, Refusal>>()?;
-        Ok(Grant { cluster: state.config.cluster.clone(), job: job.clone(), step, tickets })
+        Ok(Grant { cluster: state.config.cluster.clone(), job: job.clone(), step, tickets, mpi: state.config.mpi })
     }
 
     pub(super) fn grant_visit(&self, state: &State, caller: &Person, visit: Visit) -> Result<Grant, Refusal> {

@@ -198,6 +198,8 @@ pub struct Grant {
     pub step: Step,
     /// One for each of the step's shares.
     pub tickets: Vec<Ticket>,
+    /// The site's default.
+    pub mpi: crate::mpi::Mpi,
 }
 
 /// Asks for tickets to a job's nodes that start nothing.
@@ -213,6 +215,8 @@ pub struct Visit {
 pub struct Ticket {
     pub address: SocketAddr,
     pub credential: SignedCredential,
+    /// For the node's children in the step's tree, if it has any.
+    pub exchange: Option<SignedCredential>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -41,6 +41,7 @@ pub struct File {
     pub kill_on_invalid_dependency: Option<bool>,
     pub requeue: Option<bool>,
     pub backfill_depth: Option<u32>,
+    pub mpi: Option<Text>,
     pub prolog: Option<Text>,
     pub epilog: Option<Text>,
     pub task_prolog: Option<Text>,

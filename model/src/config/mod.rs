@@ -66,6 +66,8 @@ pub struct Config {
     pub requeue: bool,
     /// How many waiting jobs keep later ones off the resources that they will start on. Zero turns backfill off.
     pub backfill_depth: u32,
+    /// What `srun` offers its tasks without `--mpi`.
+    pub mpi: crate::mpi::Mpi,
     pub node_hooks: NodeHooks,
     pub controller_prolog: Option<String>,
     pub controller_epilog: Option<String>,
@@ -139,6 +141,7 @@ impl Default for Config {
             kill_on_invalid_dependency: false,
             requeue: true,
             backfill_depth: 16,
+            mpi: crate::mpi::Mpi::Auto,
             node_hooks: NodeHooks {
                 prolog_timeout: HOOK_TIMEOUT,
                 epilog_timeout: HOOK_TIMEOUT,

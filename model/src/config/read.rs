@@ -40,6 +40,7 @@ impl Config {
 
         source.set(&mut self.max_array_size, &file.max_array_size, array_size)?;
         self.kill_on_invalid_dependency = file.kill_on_invalid_dependency.unwrap_or(self.kill_on_invalid_dependency);
+        source.set(&mut self.mpi, &file.mpi, str::parse)?;
         self.requeue = file.requeue.unwrap_or(self.requeue);
         self.backfill_depth = file.backfill_depth.unwrap_or(self.backfill_depth);
         for (key, count) in &file.licenses {

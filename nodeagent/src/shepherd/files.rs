@@ -31,7 +31,7 @@ pub fn receive(launcher: &Launcher, mut sender: Connection) {
             tell(TaskEvent::Notice(text));
             status
         });
-        tell(TaskEvent::Exited(TaskExit { rank: 0, exit: Exit::code(status) }));
+        tell(TaskEvent::Exited(TaskExit { rank: 0, exit: Exit::code(status), was_stopped: false }));
         // Closing with input unread would reset the connection, and could lose the answer.
         processes::restore_default_signals().ok();
         while status != BROKEN_OFF as u8 && sender.wait_for_message::<ToTasks>().is_some() {}

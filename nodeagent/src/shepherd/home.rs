@@ -40,6 +40,10 @@ impl Home {
         self.dir.join(SCRIPT)
     }
 
+    pub fn pmi_socket(&self, step: drover_model::StepId) -> PathBuf {
+        self.dir.join(crate::spool::pmi_socket(step))
+    }
+
     pub fn listener(&self) -> &UnixListener {
         &self.listener
     }

@@ -62,6 +62,8 @@ pub struct Recipe<'a> {
     pub stdio: [Stdio; 3],
     pub append: bool,
     pub rendezvous: Option<&'a Rendezvous>,
+    /// The socket that `PMI_FD` is to name.
+    pub pmi: Option<OwnedFd>,
 }
 
 /// Holds tasks that may share a file until all have opened it, so that none truncates what another has written.
@@ -153,10 +155,16 @@ impl Launcher {
     pub fn launch(&self, setting: &Setting, recipe: Recipe) -> io::Result<Launched> {
         let mut kept: Vec<RawFd> = recipe.stdio.iter().filter_map(Stdio::descriptor).map(AsRawFd::as_raw_fd).collect();
         kept.extend(recipe.rendezvous.into_iter().flat_map(Rendezvous::descriptors));
+        kept.extend(recipe.pmi.as_ref().map(AsRawFd::as_raw_fd));
         Launched::fork(&kept, || {
             let mut environment = self.move_in(setting, recipe.stdio, recipe.append, recipe.rendezvous)?;
             let prologs = setting.hooks.run_prologs(&mut environment).map_err(Complaint::from);
             prologs.map_err(|failed| Complaint { text: format!("TaskProlog failed: {}", failed.text), ..failed })?;
+            if let Some(socket) = &recipe.pmi {
+                // The copy outlasts the exec, and is above the numbers that scripts redirect.
+                let number = fcntl(socket, FcntlArg::F_DUPFD(20)).map_err(failed_to("pass on the PMI socket"))?;
+                environment.insert("PMI_FD".into(), number.to_string().into());
+            }
             environment::apply_limits(&mut environment);
             Err(execute(&recipe.arguments, &environment))
         })

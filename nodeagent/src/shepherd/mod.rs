@@ -12,6 +12,7 @@ mod home;
 mod hooks;
 mod launch;
 mod orders;
+mod pmi;
 mod sinks;
 mod stage;
 mod step;
@@ -220,7 +221,7 @@ impl Shepherd {
         if self.stage.runs_hook() {
             return Vec::new();
         }
-        processes::outside_sessions(&self.steps.values().flat_map(Step::epilog_sessions).collect::<Vec<_>>())
+        processes::outside_sessions(&self.steps.values().flat_map(Step::spared_sessions).collect::<Vec<_>>())
     }
 
     /// Stops the attempt for a cause that the controller has yet to hear of.

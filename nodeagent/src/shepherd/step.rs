@@ -10,7 +10,7 @@ use drover_model::variables::Variable;
 use drover_model::{Cause, Exit, StepId, Timestamp, Usage};
 use drover_transport::now;
 use jiff::tz::TimeZone;
-use nix::libc::{SIGHUP, SIGKILL};
+use nix::libc::{SIGHUP, SIGKILL, SIGTERM};
 use nix::unistd::Pid;
 
 use super::connection::Connection;
@@ -24,6 +24,7 @@ use crate::processes::{self, Reaped};
 
 /// How long a step that was stopped waits for `srun` to take its last output, and any step for `sattach`.
 const LINGER: Duration = Duration::from_secs(5);
+const GRACE_AFTER_A_FAILED_RANK: Duration = Duration::from_secs(3);
 
 struct Task {
     rank: u32,
@@ -51,6 +52,8 @@ pub struct Step {
     /// Each task leads a session, by which its processes are found even after it has gone.
     sessions: Vec<Pid>,
     exit: Exit,
+    /// The exit of the rank that has ended the step.
+    failure: Option<Exit>,
     /// Of the tasks that have ended.
     usage: Usage,
     launch_failure: Option<String>,
@@ -79,6 +82,7 @@ impl Step {
             epilogs: Epilogs::default(),
             sessions: Vec::new(),
             exit: Exit::SUCCESS,
+            failure: None,
             usage: Usage::default(),
             launch_failure: None,
             was_signalled: false,
@@ -107,9 +111,9 @@ impl Step {
         Step::new(StepId::Batch, launcher, Audience::File(error_file), true, vec![start])
     }
 
-    pub fn of_tasks(launcher: &Launcher, attach: CheckedAttach, worked: Duration) -> Step {
+    pub fn of_tasks(launcher: &Launcher, attach: CheckedAttach, pmi_socket: PathBuf, worked: Duration) -> Step {
         let mut streams = Box::default();
-        let starts = tasks::start_program(launcher, &attach, &mut streams);
+        let starts = tasks::start_program(launcher, &attach, pmi_socket, &mut streams);
         let CheckedAttach { credential, program } = attach;
         let step = Step::new(credential.step, launcher, Audience::Srun(streams), credential.node_index == 0, starts);
         Step { limit: program.time_limit.and_then(|limit| worked.checked_add(limit)), ..step }
@@ -157,8 +161,10 @@ impl Step {
         self.running.iter().map(|task| task.process.pid)
     }
 
-    pub fn epilog_sessions(&self) -> impl Iterator<Item = Pid> {
-        self.epilogs.sessions()
+    /// The epilogs and the PMI server, which outlast the tasks.
+    pub fn spared_sessions(&self) -> impl Iterator<Item = Pid> {
+        let server = if let Audience::Srun(streams) = &self.audience { streams.pmi.session() } else { None };
+        self.epilogs.sessions().chain(server)
     }
 
     /// For before the tasks get a signal.
@@ -186,6 +192,14 @@ impl Step {
         self.take_stock();
         self.was_signalled = true;
         processes::signal(processes::in_sessions(&self.sessions), number.into());
+    }
+
+    /// The ranks that are left cannot go on, and their ends say nothing.
+    fn fail(&mut self, exit: Exit) {
+        if !self.is_stopped && self.failure.replace(exit).is_none() {
+            self.signal(SIGTERM as u8);
+            self.kill_at = Some(Instant::now() + GRACE_AFTER_A_FAILED_RANK);
+        }
     }
 
     pub fn cancel(&mut self) {
@@ -271,7 +285,7 @@ impl Step {
         }
         if let Audience::Srun(streams) = &mut self.audience {
             streams.drain(|of_rank| of_rank == rank);
-            streams.push(TaskEvent::Exited(TaskExit { rank, exit }));
+            streams.push(TaskEvent::Exited(TaskExit { rank, exit, was_stopped: self.is_stopped }));
         }
     }
 
@@ -283,6 +297,7 @@ impl Step {
             match request {
                 Request::Signal(number) => self.signal(number),
                 Request::Stop => self.cancel(),
+                Request::Fail(exit) => self.fail(exit),
             }
         }
         if self.kill_at.take_if(|at| *at <= Instant::now()).is_some() {
@@ -304,7 +319,7 @@ impl Step {
         };
         is_delivered.then_some(StepResult {
             step: self.id,
-            exit: self.exit,
+            exit: self.failure.unwrap_or(self.exit),
             interrupted: self.interrupted,
             at,
             usage: self.usage,

@@ -13,6 +13,7 @@ use drover_model::tasks::{FromTasks, NumberedEvent, Output, TaskEvent, Terminal,
 
 use super::connection::Connection;
 use super::launch::{Stdio, set_nonblocking};
+use super::pmi::Pmi;
 use super::sinks::Sinks;
 use super::terminal;
 use super::watch::{Ready, Watch};
@@ -26,6 +27,7 @@ const LARGEST_PIPE: u64 = 1 << 20;
 pub enum Request {
     Signal(u8),
     Stop,
+    Fail(drover_model::Exit),
 }
 
 struct Source {
@@ -44,6 +46,7 @@ pub struct Streams {
     sinks: Sinks,
     terminal: Option<File>,
     pub watchers: Watchers,
+    pub pmi: Pmi,
 }
 
 /// Answers an srun whose step is over on this node.
@@ -57,7 +60,11 @@ pub fn turn_away(mut connection: Connection, cause: Option<&Cause>) {
 
 /// Small events count for something too, or a task that writes byte by byte could queue a million of them.
 pub fn weight(event: &TaskEvent) -> u64 {
-    if let TaskEvent::Output(output) = event { output.data.len() as u64 + 64 } else { 0 }
+    64 + match event {
+        TaskEvent::Output(output) => output.data.len() as u64,
+        TaskEvent::Aborted(abort) => abort.reason.len() as u64,
+        _ => 0,
+    }
 }
 
 impl Streams {
@@ -130,6 +137,7 @@ impl Streams {
         self.srun.iter().for_each(|srun| srun.watch(watch));
         if self.unacknowledged_bytes < WINDOW {
             self.sources.iter().for_each(|source| watch.read(&source.pipe));
+            self.pmi.watch(watch);
         }
         self.sinks.watch(watch);
         self.watchers.watch(watch);
@@ -138,6 +146,7 @@ impl Streams {
     pub fn transfer(&mut self, ready: &Ready) {
         self.srun.iter_mut().for_each(Connection::transfer);
         self.read_sources(|source| ready.has(&source.pipe), CHUNK);
+        self.pmi.transfer(ready).into_iter().for_each(|event| self.push(event));
         self.watchers.transfer().into_iter().for_each(|interjection| self.sinks.interject(interjection));
         self.feed_sinks();
     }
@@ -145,6 +154,7 @@ impl Streams {
     /// Reads what these ranks have written, window or not, so that it comes before the news of their exit.
     pub fn drain(&mut self, is_wanted: impl Fn(u32) -> bool) {
         self.read_sources(|source| is_wanted(source.rank), LARGEST_PIPE);
+        self.pmi.drain().into_iter().for_each(|event| self.push(event));
     }
 
     /// Closes the pipes without waiting for their end, which a process that escaped the step could put off for ever.
@@ -152,7 +162,7 @@ impl Streams {
         self.drain(|_| true);
         self.sources.clear();
         self.sinks.close();
-        self.terminal = None;
+        (self.terminal, self.pmi) = (None, Pmi::default());
         self.push(TaskEvent::Done);
     }
 
@@ -184,6 +194,7 @@ impl Streams {
             match message {
                 ToTasks::Signal(number) => return Some(Request::Signal(number)),
                 ToTasks::Stop => return Some(Request::Stop),
+                ToTasks::Fail(exit) => return Some(Request::Fail(exit)),
                 ToTasks::Input(input) => match self.sinks.take(input) {
                     true => self.feed_sinks(),
                     false => self.srun = None,
@@ -194,7 +205,9 @@ impl Streams {
                         self.unacknowledged_bytes -= weight(&event.event);
                     }
                 }
-                ToTasks::Attach(_) | ToTasks::Interject(_) | ToTasks::File(_) => self.srun = None,
+                ToTasks::Attach(_) | ToTasks::Interject(_) | ToTasks::File(_) | ToTasks::Neighbour(_) => {
+                    self.srun = None
+                }
             }
         }
         self.srun.take_if(|srun| srun.is_closed());

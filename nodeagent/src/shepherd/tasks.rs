@@ -13,6 +13,7 @@ use drover_model::variables::{self, unpack};
 
 use super::hooks::TaskHooks;
 use super::launch::{Launched, Launcher, Recipe, Rendezvous, Setting, Stdio};
+use super::pmi::{self, Pmi};
 use super::streams::Streams;
 
 /// The attempt to start one task.
@@ -31,7 +32,7 @@ pub fn start_script(launcher: &Launcher, Script { spec, variables, payload }: Sc
         [&batch.stdin, &batch.stdout, &batch.stderr].map(|pattern| work_dir.join(filename::expand(pattern, &subject)));
     let setting = Setting {
         environment: payload.environment.into(),
-        variables,
+        variables: [variables, pmi::no_variables()].concat(),
         work_dir,
         umask: batch.umask,
         logs_in: batch.logs_in,
@@ -43,20 +44,27 @@ pub fn start_script(launcher: &Launcher, Script { spec, variables, payload }: Sc
         stdio: files.clone().map(Stdio::File),
         append: batch.append.unwrap_or(assignment.attempt.number > 0),
         rendezvous: None,
+        pmi: None,
     };
     let [.., error_file] = files;
     (Start { rank: 0, launched: launcher.launch(&setting, recipe), setting }, error_file)
 }
 
-pub fn start_program(launcher: &Launcher, attach: &CheckedAttach, streams: &mut Streams) -> Vec<Start> {
+pub fn start_program(
+    launcher: &Launcher,
+    attach: &CheckedAttach,
+    pmi_socket: PathBuf,
+    streams: &mut Streams,
+) -> Vec<Start> {
     let (assignment, CheckedAttach { credential, program }) = (&launcher.assignment, attach);
     let environment: Rc<[u8]> = program.environment.as_slice().into();
     let hooks =
         TaskHooks::new(&assignment.launch.hooks, program.task_prolog.as_deref(), program.task_epilog.as_deref());
     let truncates = !program.append && [&program.stdout, &program.stderr].iter().any(|to| matches!(to, Route::File(_)));
     let rendezvous = (truncates && credential.ranks.len() > 1).then(Rendezvous::new).and_then(Result::ok);
+    let offer = Pmi::offer(launcher, attach, environment.clone(), pmi_socket).map(|pmi| streams.pmi = pmi);
     let start = |(local_rank, &rank): (usize, &u32)| {
-        let setting = Setting {
+        let mut setting = Setting {
             environment: environment.clone(),
             variables: [program.variables.clone(), variables::for_task(credential, local_rank)].concat(),
             work_dir: program.work_dir.clone().into(),
@@ -67,10 +75,16 @@ pub fn start_program(launcher: &Launcher, attach: &CheckedAttach, streams: &mut 
         let (step, node_index) = (credential.step, credential.node_index);
         let subject = Subject { step, node_index, rank, ..subject(assignment, &program.job_name) };
         let arguments = unpack(program.arguments_by_task.get(local_rank).unwrap_or(&program.arguments)).collect();
-        let launched = connect(program, &subject, streams).and_then(|stdio| {
-            launcher
-                .launch(&setting, Recipe { arguments, stdio, append: program.append, rendezvous: rendezvous.as_ref() })
-        });
+        let launch = || {
+            offer.as_ref().map_err(|error| io::Error::new(error.kind(), format!("no socket for PMI: {error}")))?;
+            let ((variables, pmi), stdio) = (streams.pmi.equip(rank)?, connect(program, &subject, streams)?);
+            setting.variables.extend(variables);
+            launcher.launch(
+                &setting,
+                Recipe { arguments, stdio, append: program.append, rendezvous: rendezvous.as_ref(), pmi },
+            )
+        };
+        let launched = launch();
         Start { rank, setting, launched }
     };
     credential.ranks.iter().enumerate().map(start).collect()

@@ -37,6 +37,7 @@ pub struct StepOptions {
     pub epilog: Option<String>,
     pub task_prolog: Option<String>,
     pub task_epilog: Option<String>,
+    pub mpi: Option<drover_model::mpi::Mpi>,
     pub lists_mpi: bool,
 }
 

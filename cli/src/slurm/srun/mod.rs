@@ -14,6 +14,7 @@ use std::time::Duration;
 
 pub use allot::surrounding_job;
 use drover_model::JobSpec;
+use drover_model::mpi::Mpi;
 use drover_model::tasks::{Attach, Program, Route};
 use ends::Ends;
 pub use options::SYNTAX;
@@ -35,7 +36,8 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
 async fn allot_and_run(arguments: &[OsString]) -> Outcome {
     let Reading { mut options, inherited, command_line } = Reading::new(Command::Srun, &SYNTAX, arguments)?;
     if options.step.lists_mpi {
-        return print("MPI plugin types are...\n\tnone\n").map(|()| 0);
+        let names: String = Mpi::ALL.iter().map(|mpi| format!("\t{}\n", mpi.name())).collect();
+        return print(format!("MPI plugin types are...\n{names}")).map(|()| 0);
     }
     let mut words = command_line.operands.clone();
     // A trial needs no program.

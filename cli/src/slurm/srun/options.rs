@@ -33,9 +33,9 @@ pub const SYNTAX: Syntax<JobOptions> = Syntax {
                 set(&mut o.step.kill_on_bad_exit, v.is_empty() || yes_or_no(v)?)
             }),
             opt("-l, --label", "put the rank before each line", |o, _| set(&mut o.step.label, true)),
-            opt("--mpi=none|list", "offer ranks no PMI (always so)", |o, v| match v {
-                "none" | "list" => set(&mut o.step.lists_mpi, v == "list"),
-                _ => Err(Bad::Value("only --mpi=none is implemented in Drover".into())),
+            opt("--mpi=auto|none|pmi2|pmix|list", "how the ranks of an MPI program find each other", |o, v| match v {
+                "list" => set(&mut o.step.lists_mpi, true),
+                _ => set(&mut o.step.mpi, Some(v.parse()?)),
             }),
             opt("--multi-prog", "PROGRAM is a file that gives each rank its own", |o, _| {
                 set(&mut o.step.multi_prog, true)

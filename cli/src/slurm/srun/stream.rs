@@ -41,6 +41,7 @@ struct Position {
     next_event: u64,
     untaken_input: VecDeque<Input>,
     is_stopping: bool,
+    failure: Option<drover_model::Exit>,
     /// Signals that came while there was no connection.
     unsent: Vec<ToTasks>,
 }
@@ -56,6 +57,7 @@ impl Position {
         match message {
             ToTasks::Input(input) => self.untaken_input.push_back(input.clone()),
             ToTasks::Stop => self.is_stopping = true,
+            ToTasks::Fail(exit) => self.failure = Some(*exit),
             _ => return false,
         }
         true
@@ -147,6 +149,8 @@ impl NodeStream {
             .chain(position.unsent.drain(..))
             .for_each(|message| call.send(message));
 
+        position.failure.into_iter().for_each(|exit| call.send(ToTasks::Fail(exit)));
+
         // While the printer has no room for an event, signals must still get through.
         let mut waiting: Option<NumberedEvent> = None;
         loop {
@@ -156,7 +160,7 @@ impl NodeStream {
                     call.send(message);
                 }
                 message = call.next(), if waiting.is_none() => match message? {
-                    FromTasks::Measured(_) => {}
+                    FromTasks::Measured(_) | FromTasks::Exchanged(_) => {}
                     // The node has turned srun away, and the controller is about to hear why.
                     FromTasks::Event(event) if event.number == u64::MAX && position.next_event == 0 => {
                         self.await_cause().await;

@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 
 use drover_model::api::Grant;
+use drover_model::mpi::{Mpi, Parent, Placement, World, tree};
 use drover_model::tasks::Program;
 use drover_model::variables::{self, Variable, Variables, pack};
 use drover_model::{JobSpec, limits};
@@ -73,11 +74,13 @@ impl Work {
             task_epilog: on_node(&options.step.task_epilog),
             is_unbuffered: options.step.unbuffered,
             time_limit: grant.step.time_limit.and_then(|limit| limit.duration()),
+            world: world(options, grant),
         })
     }
 
     pub fn for_node(&self, common: &Program, ends: &Ends, index: usize) -> Program {
         let (mut program, share) = (common.clone(), &ends.grant.step.shares[index]);
+        program.world.iter_mut().for_each(|world| world.parent = parent(ends.grant, index));
         if let Some(plan) = &self.plan {
             program.arguments_by_task =
                 share.ranks.iter().map(|rank| plan.arguments(*rank, &self.words[1..])).collect();
@@ -114,6 +117,18 @@ impl Work {
     }
 }
 
+/// What a person starts from an interactive shell are programs of their own, and no ranks of its step.
+fn world(options: &JobOptions, grant: &Grant) -> Option<World> {
+    let mpi = options.step.mpi.unwrap_or(if options.step.pty { Mpi::None } else { grant.mpi });
+    (mpi != Mpi::None).then(|| World { mpi, placement: Placement::of(&grant.step), parent: None })
+}
+
+fn parent(grant: &Grant, index: usize) -> Option<Parent> {
+    let index = tree::parent(index as u32)? as usize;
+    let (ticket, share) = (grant.tickets.get(index)?, grant.step.shares.get(index)?);
+    Some(Parent { node: share.node.clone(), address: ticket.address, credential: ticket.exchange.clone()? })
+}
+
 /// Where `--bcast` puts the program.
 fn copy<'a>(program: &'a Program, Ends { options, grant }: &Ends<'a>) -> Option<sbcast::Destination<'a>> {
     let (pattern, dir) = (options.step.bcast.as_deref()?, Path::new(&program.work_dir));
@@ -129,6 +144,7 @@ fn step_variables(options: &JobOptions, spec: &JobSpec, grant: &Grant) -> Vec<Va
     let own_address = grant.tickets.first().and_then(|ticket| address_towards(ticket.address));
     variables.set_or_remove("SLURM_LAUNCH_NODE_IPADDR", own_address);
     variables.set_or_remove("SLURM_SRUN_COMM_HOST", own_address);
+    variables.set_or_remove("SLURM_MPI_TYPE", options.step.mpi.map(Mpi::name));
     variables.set("SLURM_UMASK", format!("{:04o}", current_umask()));
     variables.set("SRUN_DEBUG", 3 + i32::from(options.verbose) - i32::from(options.quiet));
     variables.0

@@ -2,6 +2,7 @@
 
 mod printer;
 mod terminal;
+mod vigil;
 mod writer;
 
 use drover_model::tasks::{TaskEvent, ToTasks};

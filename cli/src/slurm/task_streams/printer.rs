@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io::ErrorKind;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use drover_model::hostlist::ranges;
@@ -13,11 +14,14 @@ use drover_model::{Exit, NodeName, Step};
 use nix::sys::signal::Signal;
 use tokio::sync::mpsc;
 
+use super::vigil::{Casualty, Vigil};
 use super::{Broadcast, News, Writer};
 use crate::output::complain;
 
 /// Between SIGTERM and SIGKILL, for `--kill-on-bad-exit`.
 const GRACE_AFTER_A_BAD_EXIT: Duration = Duration::from_secs(5);
+/// For the other ranks to end too, after one has done so with success but without `MPI_Finalize`.
+const TIME_TO_FOLLOW: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Default)]
 pub struct Manner {
@@ -40,6 +44,7 @@ impl Manner {
 }
 
 pub struct Printer {
+    step: Step,
     writer: Writer,
     manner: Manner,
     /// Each node, with its ranks that have not exited.
@@ -48,12 +53,25 @@ pub struct Printer {
     unreported: BTreeMap<(usize, Exit), BTreeSet<u32>>,
     tasks: Broadcast,
     status: u8,
+    vigil: Vigil,
+    /// The exit of the rank that has ended the step.
+    failure: Arc<OnceLock<Exit>>,
 }
 
 impl Printer {
     pub fn new(step: &Step, writer: Writer, manner: Manner, tasks: Broadcast) -> Printer {
         let nodes = step.shares.iter().map(|share| (share.node.clone(), share.ranks.iter().copied().collect()));
-        Printer { writer, manner, nodes: nodes.collect(), unreported: BTreeMap::new(), tasks, status: 0 }
+        Printer {
+            step: step.clone(),
+            writer,
+            manner,
+            nodes: nodes.collect(),
+            unreported: BTreeMap::new(),
+            tasks,
+            status: 0,
+            vigil: Vigil::default(),
+            failure: Arc::default(),
+        }
     }
 
     /// Returns the exit status once every node has finished or is lost.
@@ -62,6 +80,7 @@ impl Printer {
             if !matches!(news, News::Event(TaskEvent::Exited(_))) {
                 self.report_exits();
             }
+            let casualty = if let News::Event(event) = &news { self.vigil.note(event) } else { None };
             match news {
                 News::Event(TaskEvent::Output(Output { rank, is_stderr, data })) => {
                     self.write(rank, is_stderr, &data, false)
@@ -69,14 +88,34 @@ impl Printer {
                 News::Event(TaskEvent::Exited(exit)) => self.note_exit(node, exit),
                 News::Event(TaskEvent::Notice(line)) => self.manner.say(printable(&line)),
                 News::Event(TaskEvent::Done) => self.note_end(node, "the step was stopped there"),
+                News::Event(TaskEvent::Joined(_) | TaskEvent::Finalized(_) | TaskEvent::Aborted(_)) => {}
                 News::Lost(reason) => self.note_end(node, &reason),
             }
+            casualty.into_iter().for_each(|casualty| self.end_step(casualty));
             if arrivals.is_empty() {
                 self.report_exits();
             }
         }
         self.writer.ranks().for_each(|rank| self.flush(rank));
-        self.status
+        self.failure.get().map_or(self.status, |exit| exit.shell_status())
+    }
+
+    fn end_step(&mut self, Casualty { rank, exit, reason, may_be_harmless }: Casualty) {
+        self.report_exits();
+        let node = self.step.node_of(rank).map_or("an unknown node", NodeName::as_str);
+        let message = format!("ending the step: rank {rank} on {node} {}", printable(&reason));
+        let (manner, tasks, failure) = (self.manner, self.tasks.clone(), self.failure.clone());
+        let end = move || {
+            manner.error(message);
+            tasks.send(&ToTasks::Fail(*failure.get_or_init(|| exit)));
+        };
+        match may_be_harmless {
+            true => drop(std::thread::spawn(|| {
+                std::thread::sleep(TIME_TO_FOLLOW);
+                end()
+            })),
+            false => end(),
+        }
     }
 
     fn flush(&mut self, rank: u32) {
@@ -97,11 +136,12 @@ impl Printer {
         }
     }
 
-    fn note_exit(&mut self, node: usize, TaskExit { rank, exit }: TaskExit) {
+    fn note_exit(&mut self, node: usize, TaskExit { rank, exit, .. }: TaskExit) {
         self.flush(rank);
         self.nodes[node].1.remove(&rank);
         self.status = self.status.max(exit.shell_status());
-        if exit != Exit::SUCCESS && exit != Exit::signal(Signal::SIGPIPE as u8) {
+        // Once a rank has failed, the ends of the others would only bury that.
+        if exit != Exit::SUCCESS && exit != Exit::signal(Signal::SIGPIPE as u8) && self.failure.get().is_none() {
             self.unreported.entry((node, exit)).or_default().insert(rank);
         }
         if exit != Exit::SUCCESS && std::mem::take(&mut self.manner.kills_on_bad_exit) {
@@ -145,7 +185,7 @@ fn named(ranks: &BTreeSet<u32>) -> String {
     format!("task{} {list}", if ranks.len() > 1 { "s" } else { "" })
 }
 
-fn describe(exit: Exit) -> String {
+pub fn describe(exit: Exit) -> String {
     let word = match Signal::try_from(i32::from(exit.signal)) {
         _ if exit.signal == 0 => return format!("Exited with exit code {}", exit.code),
         Ok(Signal::SIGABRT) => "Aborted",

@@ -1,0 +1,142 @@
+//! The server's connections: to its ranks, to its neighbours in the tree, and from ranks to libpmix.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use drover_model::mpi::Parent;
+use drover_model::tasks::{Attach, FromTasks, Program, ToShepherd, ToTasks};
+use drover_proto::v1::tasks_client::TasksClient;
+use drover_proto::{MAX_MESSAGE, Wire};
+use drover_transport::{dial, gateway, is_transient};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::sync::{mpsc, oneshot};
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Request, Status};
+
+use super::line::Piece;
+use super::wire::Version;
+use super::{Event, Events};
+use crate::frames;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// A rank is not read while its request is open, so it cannot make the server hold more than one.
+pub async fn serve_rank(rank: u32, mut socket: UnixStream, events: Events) -> io::Result<()> {
+    let (mut version, mut buffer) = (Version::One, Vec::new());
+    loop {
+        let request = match version.take(&mut buffer) {
+            Ok(Some(request)) => request,
+            Ok(None) if socket.read_buf(&mut buffer).await? == 0 => return Ok(()),
+            Ok(None) => continue,
+            Err(why) => return Ok(events.send(Event::Garbled(rank, why))),
+        };
+        // A script may run one MPI program after another on the same socket.
+        let next_version = match request.command.as_str() {
+            "init" if request.get("pmi_version") == "2" => Version::Two,
+            "finalize" => Version::One,
+            _ => version,
+        };
+        let (reply, replied) = oneshot::channel();
+        events.send(Event::Request(rank, version, request, reply));
+        let Ok(reply) = replied.await else { return Ok(()) };
+        socket.write_all(version.spell(&reply).as_bytes()).await?;
+        version = next_version;
+    }
+}
+
+pub async fn await_pmix_clients(listener: TcpListener, events: Events) -> io::Result<()> {
+    loop {
+        events.send(Event::PmixClient(listener.accept().await?.0));
+    }
+}
+
+/// Ranks are given their address before libpmix has chosen its own, so their bytes are passed on.
+pub async fn relay(mut client: TcpStream, server: std::net::SocketAddr) -> io::Result<()> {
+    let mut server = TcpStream::connect(server).await?;
+    client.set_nodelay(true).and(server.set_nodelay(true))?;
+    tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
+}
+
+/// It is the agent that connects, once it has checked the child's credential.
+pub async fn await_children(listener: UnixListener, events: Events) -> io::Result<()> {
+    loop {
+        tokio::spawn(serve_child(listener.accept().await?.0, events.clone()));
+    }
+}
+
+async fn serve_child(socket: UnixStream, events: Events) -> Option<()> {
+    let (mut reader, mut writer) = frames::split(socket);
+    reader.next::<ToShepherd>().await?;
+    let ToTasks::Neighbour(child) = reader.next().await? else { return None };
+    let (wire, mut outgoing) = mpsc::unbounded_channel();
+    events.send(Event::Connected(child, wire));
+    tokio::spawn(async move {
+        while let Some(piece) = outgoing.recv().await {
+            let message = match piece {
+                Piece::Data(data) => FromTasks::Exchanged(data),
+                Piece::Receipt(count) => FromTasks::InputTaken(count),
+            };
+            writer.send(message).await.ok()?;
+        }
+        Some(())
+    });
+    loop {
+        match reader.next().await? {
+            ToTasks::Input(data) => events.send(Event::Piece(child, Piece::Data(data))),
+            ToTasks::Received(count) => events.send(Event::Piece(child, Piece::Receipt(count))),
+            _ => return None,
+        }
+    }
+}
+
+/// The way to the parent, which leads through this node's gateway and the parent's agent.
+pub struct Uplink {
+    pub gateway: PathBuf,
+    pub parent: Parent,
+    pub parent_index: u32,
+    pub own_index: u32,
+    pub events: Events,
+}
+
+impl Uplink {
+    /// The parent's tasks may start later, and either agent may restart. If the parent is lost, srun ends the step.
+    pub async fn keep_open(self) {
+        let mut pause = Duration::from_millis(5);
+        loop {
+            let Err(status) = self.converse().await;
+            if !is_transient(&status) {
+                let why = format!("cannot reach {}: {}", self.parent.node, drover_transport::describe(&status));
+                return self.events.send(Event::Broken(why));
+            }
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    async fn converse(&self) -> Result<std::convert::Infallible, Status> {
+        let attach = Attach { credential: self.parent.credential.clone(), program: Program::default() };
+        let opening = [ToTasks::Attach(Box::new(attach)), ToTasks::Neighbour(self.own_index)];
+        let (wire, outgoing) = mpsc::unbounded_channel();
+        let pieces = UnboundedReceiverStream::new(outgoing).map(|piece| match piece {
+            Piece::Data(data) => ToTasks::Input(data),
+            Piece::Receipt(count) => ToTasks::Received(count),
+        });
+        let mut request = Request::new(tokio_stream::iter(opening).chain(pieces).map(ToTasks::into_wire));
+        gateway::address_to(request.metadata_mut(), &self.parent.node, self.parent.address);
+        self.events.send(Event::Connected(self.parent_index, wire));
+        let mut client = TasksClient::new(dial::gateway(&self.gateway)).max_decoding_message_size(MAX_MESSAGE);
+        let mut incoming = client.run(request).await?.into_inner();
+        loop {
+            let message = incoming.message().await?.ok_or_else(|| Status::unavailable("it closed the stream"))?;
+            let piece = match FromTasks::from_wire(message)? {
+                FromTasks::Exchanged(data) => Piece::Data(data),
+                FromTasks::InputTaken(count) => Piece::Receipt(count),
+                _ => continue,
+            };
+            self.events.send(Event::Piece(self.parent_index, piece));
+        }
+    }
+}
