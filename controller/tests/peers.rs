@@ -102,8 +102,15 @@ fn own_uid() -> u32 {
 
 fn inventory(resources: Resources) -> v1::FromAgent {
     let address = ([0, 0, 0, 0], 7818).into();
-    let inventory =
-        Inventory { boot_id: "boot".into(), address, resources, ports: Vec::new(), attempts: Vec::new(), vitals: None };
+    let inventory = Inventory {
+        boot_id: "boot".into(),
+        address,
+        resources,
+        geometry: None,
+        ports: Vec::new(),
+        attempts: Vec::new(),
+        vitals: None,
+    };
     v1::FromAgent { report: Report::Inventory(inventory).into_wire() }
 }
 

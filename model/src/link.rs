@@ -44,6 +44,7 @@ pub struct Launch {
     /// The time between SIGTERM and SIGKILL.
     pub kill_wait: Duration,
     pub multi_node: bool,
+    pub cpus: crate::binding::CpuNeed,
     /// Only for the first node of a batch job.
     pub script: Option<Script>,
     pub element: Option<crate::Element>,
@@ -160,6 +161,7 @@ pub struct Inventory {
     pub boot_id: String,
     pub address: SocketAddr,
     pub resources: Resources,
+    pub geometry: Option<crate::binding::Geometry>,
     pub ports: Vec<Port>,
     pub attempts: Vec<AttemptId>,
     pub vitals: Option<crate::Vitals>,

@@ -36,6 +36,9 @@ pub struct Node {
     /// Where the agent serves steps.
     pub address: Option<SocketAddr>,
     pub resources: Resources,
+    /// `None` if its CPUs are only counted.
+    #[serde(default)]
+    pub geometry: Option<crate::binding::Geometry>,
     pub ports: Vec<Port>,
     /// The ports that were live when the node was at its best. It is judged against these.
     pub best_ports: Vec<Port>,
@@ -166,6 +169,7 @@ impl Node {
             boot_id: String::new(),
             address: None,
             resources: Resources::default(),
+            geometry: None,
             ports: Vec::new(),
             best_ports: Vec::new(),
             cut_off_since: None,

@@ -33,6 +33,7 @@ pub struct Request {
     pub spread: bool,
     /// Of a range of node counts, take the lowest that will do.
     pub fewest_nodes: bool,
+    pub cores: crate::binding::CoreUse,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +115,11 @@ impl Request {
         self.cpus_per_task.unwrap_or(1)
     }
 
+    /// The CPUs that a task takes where cores have so many `threads`, with those that it leaves idle.
+    pub fn task_width(&self, threads: u32) -> u32 {
+        self.cores.task_width(self.task_cpus(), threads)
+    }
+
     /// The fewest nodes that the request's own numbers allow.
     pub fn min_nodes(&self) -> u32 {
         let for_tasks = self.tasks.zip(self.tasks_per_node).map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
@@ -188,6 +194,9 @@ impl Request {
             ("CPUs per task", self.cpus_per_task),
             ("CPUs per node", self.cpus_per_node),
             ("CPUs per GPU", self.cpus_per_gpu),
+            ("threads per core", self.cores.threads_per_core),
+            ("tasks per core", self.cores.tasks_per_core),
+            ("tasks per socket", self.cores.tasks_per_socket),
         ];
         for (what, count) in counts {
             if count.is_some_and(|count| count == 0 || count > limits::COUNT) {

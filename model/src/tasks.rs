@@ -51,6 +51,7 @@ pub struct Program {
     pub work_dir: String,
     pub umask: u32,
     pub job_name: String,
+    pub binding: crate::binding::Binding,
     pub stdin: Route,
     pub stdout: Route,
     pub stderr: Route,
@@ -218,6 +219,9 @@ pub struct Assignment {
     pub node: NodeName,
     pub launch: crate::link::Launch,
     pub account: Account,
+    /// The attempt's own, or else all of a host on which CPUs are only counted.
+    pub cpus: Vec<crate::binding::Cpu>,
+    pub owns_cpus: bool,
     /// The gateway through which the job's own commands reach the cluster.
     pub gateway: String,
     /// A directory in which `srun` and the other commands are found.

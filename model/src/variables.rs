@@ -89,7 +89,7 @@ impl Variables {
         let counted =
             request.tasks.or(request.tasks_per_node).is_some() || matches!(request.gpus, Some(Gpus::PerTask(_)));
         self.set_both(["SLURM_NTASKS", "SLURM_NPROCS"], counted.then(|| tasks().sum::<u32>()));
-        let room = |share: &Share| share.cpus / request.task_cpus().max(1);
+        let room = |share: &Share| share.cpus / request.task_width(share.threads_per_core);
         self.set("SLURM_TASKS_PER_NODE", if counted { counts(tasks()) } else { counts(job.shares().iter().map(room)) });
         self.set_or_remove("SLURM_NTASKS_PER_NODE", request.tasks_per_node);
         self.set_or_remove("SLURM_CPUS_PER_TASK", request.cpus_per_task);

@@ -7,6 +7,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use drover_model::binding::Cpu;
 use drover_model::link::{Command, Launch, Progress};
 use drover_model::tasks::{Assignment, ToShepherd};
 use drover_model::{AttemptId, Cause, NodeName, variables};
@@ -19,6 +20,8 @@ use tokio::process::Child;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::spawn_blocking;
 
+use crate::binding::Ledger;
+use crate::binding::topology::Topology;
 use crate::core::Event;
 use crate::spool::{RESULT, SOCKET, Spool};
 use crate::{Events, accounts, frames, processes};
@@ -35,29 +38,58 @@ pub struct Pasture {
 struct Shared {
     pasture: Pasture,
     spool: Spool,
+    owns_cpus: bool,
     spawner: Mutex<Option<Child>>,
 }
 
 pub struct Flock {
     shared: Arc<Shared>,
     shepherds: HashMap<AttemptId, mpsc::UnboundedSender<Command>>,
+    cpus: Ledger<AttemptId>,
 }
 
+/// What a new shepherd is given.
+type Charge = (Launch, Vec<Cpu>);
+
 impl Flock {
-    pub async fn new(pasture: Pasture) -> io::Result<Flock> {
-        let shared = Shared { spool: Spool::of(&pasture.state_dir), pasture, spawner: Mutex::default() };
+    pub async fn new(pasture: Pasture, topology: Topology) -> io::Result<Flock> {
+        let shared = Shared {
+            spool: Spool::of(&pasture.state_dir),
+            pasture,
+            owns_cpus: topology.is_own,
+            spawner: Mutex::default(),
+        };
         *shared.spawner.lock().await = Some(shared.start_spawner().await?);
-        Ok(Flock { shared: Arc::new(shared), shepherds: HashMap::new() })
+        Ok(Flock { shared: Arc::new(shared), shepherds: HashMap::new(), cpus: Ledger::new(topology.cpus) })
     }
 
-    /// Starts a shepherd for `launch`, or without one adopts the shepherd that is there.
-    pub fn tend(&mut self, attempt: AttemptId, launch: Option<Launch>) {
+    /// The attempt gets CPUs that no live one has.
+    pub fn start(&mut self, attempt: AttemptId, launch: Launch, is_live: impl Fn(&AttemptId) -> bool) {
+        self.cpus.keep_only(is_live);
+        let cpus = match self.shared.owns_cpus {
+            true => self.cpus.give(attempt, launch.cpus, launch.time_left.is_suspended),
+            false => self.cpus.cpus().into(),
+        };
+        self.tend(attempt, Some((launch, cpus)));
+    }
+
+    /// Takes over the shepherd that an earlier agent started.
+    pub fn adopt(&mut self, attempt: AttemptId) {
+        self.cpus.record(attempt, self.shared.spool.cpus(attempt), false);
+        self.tend(attempt, None);
+    }
+
+    fn tend(&mut self, attempt: AttemptId, launch: Option<Charge>) {
         let (commands, queued) = mpsc::unbounded_channel();
         self.shepherds.insert(attempt, commands);
         tokio::spawn(self.shared.clone().accompany(attempt, launch, queued));
     }
 
     pub fn tell(&mut self, attempt: AttemptId, command: Command) {
+        // The controller gives a suspended job's CPUs to others.
+        if let Command::SetTimeLeft(time_left) = &command {
+            self.cpus.set_shared(&attempt, time_left.is_suspended);
+        }
         let is_last = command == Command::Release;
         if let Some(shepherd) = self.shepherds.get(&attempt) {
             shepherd.send(command).ok();
@@ -86,7 +118,7 @@ impl Flock {
 type Commands = mpsc::UnboundedReceiver<Command>;
 
 impl Shared {
-    async fn accompany(self: Arc<Self>, attempt: AttemptId, launch: Option<Launch>, mut commands: Commands) {
+    async fn accompany(self: Arc<Self>, attempt: AttemptId, launch: Option<Charge>, mut commands: Commands) {
         if let Err(last) = self.follow(attempt, launch, &mut commands).await {
             self.kill_marked_processes(format!("{}={attempt}\0", variables::ATTEMPT)).await;
             self.pasture.events.send(Event::Unattended(attempt, last));
@@ -100,7 +132,7 @@ impl Shared {
     async fn follow(
         &self,
         attempt: AttemptId,
-        launch: Option<Launch>,
+        launch: Option<Charge>,
         commands: &mut Commands,
     ) -> Result<(), Progress> {
         let (mut stream, mut greeting) = match launch {
@@ -114,7 +146,7 @@ impl Shared {
         Ok(())
     }
 
-    async fn assign(&self, attempt: AttemptId, launch: Launch) -> Result<(UnixStream, ToShepherd), Progress> {
+    async fn assign(&self, attempt: AttemptId, (launch, cpus): Charge) -> Result<(UnixStream, ToShepherd), Progress> {
         let account = accounts::look_up(launch.owner.clone()).await.map_err(|cause| Progress::failed(now(), cause))?;
         let stream = self
             .call_spawner()
@@ -122,7 +154,19 @@ impl Shared {
             .map_err(|error| Progress::unfit(now(), format!("cannot start a shepherd: {error}")))?;
         let Pasture { node, gateway, commands, .. } = &self.pasture;
         let (node, gateway, commands) = (node.clone(), gateway.clone(), commands.clone());
-        Ok((stream, ToShepherd::Assign(Box::new(Assignment { attempt, node, launch, account, gateway, commands }))))
+        Ok((
+            stream,
+            ToShepherd::Assign(Box::new(Assignment {
+                attempt,
+                node,
+                launch,
+                account,
+                cpus,
+                owns_cpus: self.owns_cpus,
+                gateway,
+                commands,
+            })),
+        ))
     }
 
     async fn adopt(&self, attempt: AttemptId) -> Result<(UnixStream, ToShepherd), Progress> {

@@ -1,6 +1,7 @@
 //! The node agent: it reports the node to the controller, and has shepherds run the jobs that it is given.
 
 mod accounts;
+mod binding;
 pub mod core;
 mod flock;
 mod frames;
@@ -36,6 +37,7 @@ pub use shepherd::create_output_file;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
+use crate::binding::topology::Topology;
 use crate::core::{Core, Effect, Event, Machine};
 use crate::flock::{Flock, Pasture};
 use crate::link::Membership;
@@ -54,6 +56,8 @@ pub struct Options {
     pub name: Option<NodeName>,
     pub listen: SocketAddr,
     pub cpus: Option<u32>,
+    /// Other nodes use the same CPUs.
+    pub shares_host: bool,
     pub memory: Option<Megabytes>,
     pub gpus: u32,
     /// Stands for `/sys`.
@@ -83,6 +87,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         memory: options.memory.map_or_else(hardware::memory, Ok)?,
         gpus: options.gpus,
     };
+    let topology = Topology::find(&options.sysfs, resources.cpus, options.shares_host);
+    let geometry = topology.geometry();
     let listener =
         TcpListener::bind(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
     let address = listener.local_addr()?;
@@ -92,7 +98,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let spool = Spool::of(&options.state_dir);
     let (spool_id, is_new_spool) = spool.open()?;
     // A node that has lost its spool no longer knows what it started, so to its jobs that is a reboot.
-    let machine = Machine { boot_id: format!("{}/{spool_id}", hardware::boot_id()?), address, resources };
+    let machine = Machine { boot_id: format!("{}/{spool_id}", hardware::boot_id()?), address, resources, geometry };
     let steps = steps::Steps { node: name.clone(), credential_key: credential_key.clone(), spool: spool.clone() };
     let steps = serve::over_tls(listener, identity.server(Strangers::Refused)?, steps.into_routes());
     let socket = options.state_dir.join(GATEWAY_SOCKET);
@@ -103,19 +109,22 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (events, inputs) = mpsc::unbounded_channel();
     let events = Events(events);
     let text = |path: &Path| path.to_str().map(String::from).context("the state directory's path is not valid UTF-8");
-    let mut flock = Flock::new(Pasture {
-        node: name.clone(),
-        state_dir: options.state_dir.clone(),
-        gateway: text(&socket)?,
-        commands: text(&options.commands_dir)?,
-        events: events.clone(),
-    })
+    let mut flock = Flock::new(
+        Pasture {
+            node: name.clone(),
+            state_dir: options.state_dir.clone(),
+            gateway: text(&socket)?,
+            commands: text(&options.commands_dir)?,
+            events: events.clone(),
+        },
+        topology,
+    )
     .await?;
     if is_new_spool {
         flock.kill_all_jobs().await;
     }
     let adopted = spool.attempts()?;
-    adopted.iter().for_each(|attempt| flock.tend(*attempt, None));
+    adopted.iter().for_each(|attempt| flock.adopt(*attempt));
     hardware::watch_vitals(events.clone());
     let sysfs = Sysfs::under(&options.sysfs);
     let core = Core::new(now(), machine, health::read_ports(&sysfs)?, &adopted);
@@ -173,7 +182,9 @@ impl Agent {
             Effect::Report(report) => {
                 drop(self.link.take_if(|link| link.send(FromAgent { report: report.into_wire() }).is_err()))
             }
-            Effect::StartShepherd(attempt, launch) => self.flock.tend(attempt, Some(*launch)),
+            Effect::StartShepherd(attempt, launch) => {
+                self.flock.start(attempt, *launch, |other| self.core.is_live(*other))
+            }
             Effect::Tell(attempt, command) => self.flock.tell(attempt, command),
             Effect::CheckPorts(attempt) => drop(self.checks.send(attempt)),
             Effect::InspectFabricUse(attempt) => self.flock.inspect_fabric_use(attempt),

@@ -12,6 +12,8 @@ pub const SOCKET: &str = "socket";
 pub const PID: &str = "pid";
 /// The last `Progress` of a shepherd that had to wait for its acknowledgement.
 pub const RESULT: &str = "result";
+/// The numbers of the attempt's own CPUs, with commas between them.
+pub const CPUS: &str = "cpus";
 pub const SCRIPT: &str = "slurm_script";
 
 /// Where the PMI server of a step meets its children in the tree.
@@ -47,6 +49,11 @@ impl Spool {
     pub fn attempts(&self) -> io::Result<Vec<AttemptId>> {
         let names = fs::read_dir(&self.0)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
         Ok(names.iter().filter_map(|name| name.to_str()?.parse().ok()).collect())
+    }
+
+    pub fn cpus(&self, attempt: AttemptId) -> Vec<u32> {
+        let text = fs::read_to_string(self.dir(attempt).join(CPUS)).unwrap_or_default();
+        text.split(',').filter_map(|id| id.parse().ok()).collect()
     }
 
     /// The process of the attempt's shepherd, if that lives.

@@ -1,6 +1,7 @@
 //! Which model type travels as which message: always the one of the same name.
 
 use drover_model::api::*;
+use drover_model::binding::*;
 use drover_model::config::*;
 use drover_model::dependency::*;
 use drover_model::link::*;
@@ -14,6 +15,23 @@ use drover_model::*;
 use crate::wire::{enums, message, oneofs, structs};
 use crate::{Malformed, Message, Wire, v1};
 
+// binding.proto
+
+structs! {
+    Geometry { sockets, cores_per_socket, threads_per_core }
+    Cpu { socket, numa_node, core, id, core_threads }
+    CoreUse { threads_per_core, tasks_per_core, tasks_per_socket, spreads }
+    CpuNeed { count, per_task, per_socket }
+    Binding {
+        cpu, reports_cpus, memory, reports_memory, only_prefers_memory, cores, over_sockets, over_cores, cpus_per_task,
+        has_own_count, overlaps, hides_warnings
+    }
+}
+
+enums! {
+    Dealing { Cyclic, Block, FullCyclic }
+}
+
 // job.proto
 
 structs! {
@@ -22,7 +40,7 @@ structs! {
     NodeCount { min, max }
     Request {
         nodes, tasks, tasks_per_node, cpus_per_task, memory, gpus, constraint, required, excluded, exclusive,
-        cpus_per_node, cpus_per_gpu, gpu_type, overcommit, spread, fewest_nodes
+        cpus_per_node, cpus_per_gpu, gpu_type, overcommit, spread, fewest_nodes, cores
     }
     Batch { stdin, stdout, stderr, append, umask, logs_in }
     JobSpec {
@@ -35,7 +53,7 @@ structs! {
     Variable { name, value }
     Exit { signal, code }
     Ending { at, cause }
-    Share { node, tasks, cpus, memory, gpus, cleared }
+    Share { node, tasks, cpus, memory, gpus, cleared, threads_per_core }
     Fault { node, detail, noticed, over }
     StepShare { node, ranks, cpus, gpus, done }
     Step {
@@ -103,7 +121,7 @@ structs! {
     Presence { silent_since, strays, vitals }
     Node {
         name, key, boot_id, address, resources, ports, best_ports, cut_off_since, holds, relapses, last_recovery,
-        restarting, presence, settings
+        restarting, presence, settings, geometry
     }
     NodeSettings { features, weight, gpu_type, comment, extra }
     Vitals { architecture, system, booted, agent_started, load, free_memory }
@@ -193,13 +211,13 @@ enums! {
 // link.proto
 
 structs! {
-    Inventory { boot_id, address, resources, ports, attempts, vitals }
+    Inventory { boot_id, address, resources, ports, attempts, vitals, geometry }
     Ports { ports }
     AttemptReport { attempt, progress, sent, check }
     Progress { steps, trouble, is_node_unfit, stopped, epilog_failure }
     StepResult { step, exit, interrupted, at, usage }
     Order { attempt, action }
-    Launch { owner, time_left, kill_wait, multi_node, script, element, warning, hooks, hook_variables }
+    Launch { owner, time_left, kill_wait, multi_node, script, element, warning, hooks, hook_variables, cpus }
     Script { spec, variables, payload }
     TimeLeft { duration, is_suspended }
     Stop { cause, grace }
@@ -221,7 +239,7 @@ structs! {
     SignedCredential { credential, signature }
     Program {
         arguments, environment, variables, work_dir, umask, job_name, stdin, stdout, stderr, append, arguments_by_task,
-        terminal, task_prolog, task_epilog, is_unbuffered, time_limit, world
+        terminal, task_prolog, task_epilog, is_unbuffered, time_limit, world, binding
     }
     Attach { credential, program }
     Input { offset, data }
@@ -229,7 +247,7 @@ structs! {
     TaskExit { rank, exit, was_stopped }
     NumberedEvent { number, event }
     Account { gid, groups, home, shell }
-    Assignment { attempt, node, launch, account, gateway, commands }
+    Assignment { attempt, node, launch, account, gateway, commands, cpus, owns_cpus }
     CheckedAttach { credential, program }
     Terminal { rank, rows, columns }
     Interjection { rank, data }

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use drover_model::binding::{CpuBind, MemBind};
 use drover_model::constraint::Constraint;
 use drover_model::{Indices, JobId, Megabytes, NodeName, Timestamp};
 
@@ -73,6 +74,8 @@ scalars! {
     JobId => u64, |id| id.0, |id| i64::try_from(id).map(|_| JobId(id)).map_err(Malformed::new);
     NodeName => String, |name| name.to_string(), |text| text.parse().map_err(Malformed::new);
     Constraint => String, String::from, |text| text.parse().map_err(Malformed::new);
+    CpuBind => String, |kind| kind.to_string(), |text| text.parse().map_err(Malformed::new);
+    MemBind => String, |kind| kind.to_string(), |text| text.parse().map_err(Malformed::new);
     SocketAddr => String, |address| address.to_string(), |text| text.parse().map_err(Malformed::new);
 }
 

@@ -87,18 +87,26 @@ fn exceeded_by_one_node(request: &Request, partition: &Partition, suited: &[&Slo
         Some(Gpus::PerNode(count)) => count,
         other => other.map_or(0, |gpus| gpus.count().min(1)),
     };
-    let needed_cpus = (if request.overcommit { 1 } else { tasks }.saturating_mul(request.task_cpus()))
+    let threads = suited.iter().map(|slot| slot.node.geometry().threads_per_core).min()?;
+    let sockets = suited.iter().map(|slot| slot.node.geometry().sockets).max()?;
+    let needed_cpus = (if request.overcommit { 1 } else { tasks }.saturating_mul(request.task_width(threads)))
         .max(request.cpus_per_node.unwrap_or(0))
-        .max(needed_gpus.saturating_mul(request.cpus_per_gpu.unwrap_or(0)));
+        .max(needed_gpus.saturating_mul(crate::place::gpu_width(request, threads)));
+    let used_cpus = request.cores.used_of(needed_cpus, threads);
+    let needed_sockets = request.cores.tasks_per_socket.map_or(0, |each| tasks.div_ceil(each.max(1)));
     let (asked, most) = match request.memory {
+        _ if needed_cpus > cpus && request.task_width(threads) > request.task_cpus() => {
+            (format!("{} (with the idle threads of its cores)", counted(needed_cpus, "CPU")), cpus.to_string())
+        }
         _ if needed_cpus > cpus => (counted(needed_cpus, "CPU"), cpus.to_string()),
         Some(Memory::PerNode(asked)) if asked > memory => (format!("{asked} of memory"), memory.to_string()),
-        Some(Memory::PerCpu(each)) if each.times(needed_cpus) > memory => {
-            (format!("{} of memory ({each} per CPU)", each.times(needed_cpus)), memory.to_string())
+        Some(Memory::PerCpu(each)) if each.times(used_cpus) > memory => {
+            (format!("{} of memory ({each} per CPU)", each.times(used_cpus)), memory.to_string())
         }
         Some(Memory::PerGpu(each)) if each.times(needed_gpus) > memory => {
             (format!("{} of memory ({each} per GPU)", each.times(needed_gpus)), memory.to_string())
         }
+        _ if needed_sockets > sockets => (counted(needed_sockets, "socket"), sockets.to_string()),
         _ if needed_gpus > gpus => (counted(needed_gpus, "GPU"), gpus.to_string()),
         _ => return None,
     };

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use drover_model::binding::Geometry;
 use drover_model::{Gpus, Megabytes, Memory, Node, Request, Share, limits};
 
 use crate::Room;
@@ -19,7 +20,7 @@ pub struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     pub fn new(node: &'a Node, room: Room, request: &Request) -> Option<Candidate<'a>> {
-        let all = node.resources;
+        let (all, Geometry { sockets, threads_per_core: threads, .. }) = (node.resources, node.geometry());
         let within =
             |has: u64, each: u64| has.checked_div(each).map_or(u32::MAX, |count| count.try_into().unwrap_or(u32::MAX));
         let (memory_per_cpu, memory_per_gpu) = match request.memory {
@@ -28,17 +29,22 @@ impl<'a> Candidate<'a> {
             Some(Memory::PerNode(_)) => (0, 0),
             None => (fair_memory_per_cpu(node).0, 0),
         };
-        let cpus = room.cpus.min(within(room.memory.0, memory_per_cpu));
+        let with_memory = within(room.memory.0, memory_per_cpu);
+        let cpus = room.cpus.min(match request.memory {
+            Some(_) => request.cores.most_taken(with_memory, threads),
+            None => with_memory,
+        });
         let is_right_type = request.gpu_type.is_none() || request.gpu_type == node.settings.gpu_type;
         let gpus = (if is_right_type { room.gpus.len() as u32 } else { 0 })
             .min(within(room.memory.0, memory_per_gpu))
-            .min(within(cpus.into(), request.cpus_per_gpu.unwrap_or(0).into()));
-        let tasks = match cpus / request.task_cpus().max(1) {
+            .min(within(cpus.into(), gpu_width(request, threads).into()));
+        let tasks = match cpus / request.task_width(threads) {
             1.. if request.overcommit => limits::COUNT,
             tasks => tasks,
         };
         let tasks =
             tasks.min(request.tasks_per_node.unwrap_or(u32::MAX)).min(within(gpus.into(), task_gpus(request).into()));
+        let tasks = tasks.min(request.cores.tasks_per_socket.map_or(u32::MAX, |each| each.saturating_mul(sockets)));
         let needed = if request.tasks.is_some() { 1 } else { request.tasks_per_node.unwrap_or(1) };
         let fits = tasks >= needed
             && cpus >= request.cpus_per_node.unwrap_or(0)
@@ -50,15 +56,28 @@ impl<'a> Candidate<'a> {
 
     fn into_share(self, request: &Request, tasks: u32, gpus: u32) -> Share {
         let Candidate { node, mut room, .. } = self;
+        let threads_per_core = node.geometry().threads_per_core;
         if !request.exclusive {
-            let for_tasks = if request.overcommit { 1 } else { tasks } * request.task_cpus();
-            let for_gpus = gpus * request.cpus_per_gpu.unwrap_or(0);
+            let for_tasks = if request.overcommit { 1 } else { tasks } * request.task_width(threads_per_core);
+            let for_gpus = gpus * gpu_width(request, threads_per_core);
             room.cpus = for_tasks.max(for_gpus).max(request.cpus_per_node.unwrap_or(0));
             room.gpus.truncate(gpus as usize);
         }
         let memory = memory_for(node, request, room.cpus, gpus);
-        Share { node: node.name.clone(), tasks, cpus: room.cpus, memory, gpus: room.gpus, cleared: false }
+        Share {
+            node: node.name.clone(),
+            tasks,
+            cpus: room.cpus,
+            memory,
+            gpus: room.gpus,
+            cleared: false,
+            threads_per_core,
+        }
     }
+}
+
+pub fn gpu_width(request: &Request, threads: u32) -> u32 {
+    request.cores.taken_for(request.cpus_per_gpu.unwrap_or(0), threads)
 }
 
 fn fair_memory_per_cpu(node: &Node) -> Megabytes {
@@ -70,7 +89,9 @@ fn memory_for(node: &Node, request: &Request, cpus: u32, gpus: u32) -> Megabytes
         Some(Memory::PerNode(Megabytes(0)) | Memory::PerCpu(Megabytes(0))) => node.resources.memory,
         Some(Memory::PerNode(amount)) => amount,
         // An exclusive job gets CPUs that it did not ask for, and there may not be memory for all of them.
-        Some(Memory::PerCpu(each)) => each.times(cpus).min(node.resources.memory),
+        Some(Memory::PerCpu(each)) => {
+            each.times(request.cores.used_of(cpus, node.geometry().threads_per_core)).min(node.resources.memory)
+        }
         Some(Memory::PerGpu(each)) => each.times(gpus),
         None => fair_memory_per_cpu(node).times(cpus),
     }

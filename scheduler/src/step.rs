@@ -36,6 +36,8 @@ pub fn lay_out_step(job: &Job, step: &StepRequest) -> Result<Vec<StepShare>, Ref
         let cpus: u32 = usable.iter().map(|share| share.cpus).sum();
         let asked =
             format!("{} with {} each", counted(request.min_tasks(), "task"), counted(request.task_cpus(), "CPU"));
+        let idles = usable.iter().any(|share| request.task_width(share.threads_per_core) > request.task_cpus());
+        let asked = if idles { asked + " and the idle threads of their cores" } else { asked };
         Refusal::invalid(format!("More processors requested than permitted: {asked} do not fit on the job's {cpus}"))
     };
     lay_out(step, &request, offers(!step.overlap))
@@ -96,8 +98,10 @@ fn complete(job: &Job, asked: &Request, inherited: &Request, usable: &[&Share]) 
     };
     // The named nodes are all of the step's, unless its tasks need more.
     let task_cpus = asked.cpus_per_task.or(of_job.cpus_per_task).unwrap_or(1).max(1);
+    let cores = asked.cores.or(inherited.cores).or(own.cores);
+    let room = |share: &Share| share.cpus / cores.task_width(task_cpus, share.threads_per_core);
     let named = usable.iter().filter(|share| asked.required.contains(&share.node));
-    let room_on_named: u32 = named.map(|share| share.cpus / task_cpus).sum();
+    let room_on_named: u32 = named.map(|share| room(share)).sum();
     let counted = asked.tasks.or(of_job.tasks.filter(|_| asked.tasks_per_node.is_none()));
     let needs_more = !(asked.overcommit || own.overcommit) && counted.is_some_and(|tasks| tasks > room_on_named);
     let most = match asked.nodes {
@@ -114,9 +118,9 @@ fn complete(job: &Job, asked: &Request, inherited: &Request, usable: &[&Share]) 
             _ => of_job.tasks.unwrap_or(nodes),
         },
         // As in Slurm, `-c` alone asks for as many tasks as fit.
-        (None, _, None) => asked.cpus_per_task.map_or(nodes, |each| {
-            usable.iter().take(nodes as usize).map(|share| (share.cpus / each.max(1)).max(1)).sum()
-        }),
+        (None, _, None) => asked
+            .cpus_per_task
+            .map_or(nodes, |_| usable.iter().take(nodes as usize).map(|share| room(share).max(1)).sum()),
     };
     let mut request = Request {
         nodes: Some(NodeCount { min: asked.min_nodes(), max: nodes.min(tasks).max(asked.min_nodes()) }),
@@ -124,6 +128,7 @@ fn complete(job: &Job, asked: &Request, inherited: &Request, usable: &[&Share]) 
         cpus_per_task: asked.cpus_per_task.or(of_job.cpus_per_task),
         gpus: asked.gpus.or(own.gpus.filter(|gpus| matches!(gpus, Gpus::PerTask(_)))),
         overcommit: asked.overcommit || own.overcommit,
+        cores,
         ..asked.clone()
     };
     request.normalise().map(|()| request)
@@ -138,11 +143,12 @@ fn offer<'a>(job: &Job, share: &'a Share, step: &StepRequest, request: &Request,
         if let Some(taken) = other.share_on(&share.node) {
             cpus = if step.exact { cpus.saturating_sub(taken.cpus) } else { 0 };
             gpus.retain(|gpu| !(other.reserves_gpus && request.gpus.is_some() && taken.gpus.contains(gpu)));
-            memory = memory.saturating_sub(other.memory.map_or(0, |asked| memory_of(taken, asked).0));
+            let used = job.spec.request.cores.used_of(taken.cpus, share.threads_per_core);
+            memory = memory.saturating_sub(other.memory.map_or(0, |asked| memory_of(taken, used, asked).0));
         }
     }
     let lacks_gpus = matches!(request.gpus, Some(Gpus::PerNode(asked)) if gpus.len() < asked as usize);
-    let tasks = match cpus / request.task_cpus().max(1) {
+    let tasks = match cpus / request.task_width(share.threads_per_core) {
         _ if lacks_gpus => 0,
         _ if request.overcommit && cpus > 0 => limits::COUNT,
         tasks => tasks,
@@ -158,10 +164,10 @@ fn offer<'a>(job: &Job, share: &'a Share, step: &StepRequest, request: &Request,
     Offer { share, tasks: tasks.min(request.tasks_per_node.unwrap_or(u32::MAX)), gpus }
 }
 
-fn memory_of(share: &StepShare, asked: Memory) -> Megabytes {
+fn memory_of(share: &StepShare, used_cpus: u32, asked: Memory) -> Megabytes {
     match asked {
         Memory::PerNode(amount) => amount,
-        Memory::PerCpu(each) => each.times(share.cpus),
+        Memory::PerCpu(each) => each.times(used_cpus),
         Memory::PerGpu(each) => each.times(share.gpus.len() as u32),
     }
 }
@@ -193,7 +199,8 @@ fn lay_out(step: &StepRequest, request: &Request, mut offers: Vec<Offer>) -> Opt
         None => vec![u32::MAX; offers.len()],
     };
     let shares = offers.into_iter().zip(ranks).zip(gpu_counts).map(|((offer, ranks), gpus)| {
-        let needed = if step.exact { (ranks.len() as u32).saturating_mul(request.task_cpus()) } else { u32::MAX };
+        let width = request.task_width(offer.share.threads_per_core);
+        let needed = if step.exact { (ranks.len() as u32).saturating_mul(width) } else { u32::MAX };
         let gpus = offer.gpus.into_iter().take(gpus as usize).collect();
         StepShare { node: offer.share.node.clone(), ranks, cpus: needed.min(offer.share.cpus), gpus, done: false }
     });

@@ -62,13 +62,16 @@ pub struct AgentArguments {
     /// Offer this many CPUs [default: all]
     #[arg(long, value_parser = count)]
     cpus: Option<u32>,
+    /// Other nodes run on this host's CPUs too, so bind no job to any
+    #[arg(long)]
+    shares_host: bool,
     /// Offer this much memory [default: all]
     #[arg(long, value_parser = some_memory)]
     mem: Option<Megabytes>,
     /// Offer this many GPUs, numbered from 0
     #[arg(long, default_value_t = 0, value_parser = gpu_count())]
     gpus: u32,
-    /// Read RDMA ports from ROOT/class/infiniband
+    /// Read RDMA ports from ROOT/class/infiniband, and CPUs from ROOT/devices/system if that has any
     #[arg(long, value_name = "ROOT", default_value = "/sys")]
     sysfs: PathBuf,
     #[command(flatten)]
@@ -149,7 +152,8 @@ pub fn controller(arguments: ControllerArguments) -> Outcome {
 }
 
 pub fn agent(arguments: AgentArguments) -> Outcome {
-    let AgentArguments { controller, token, name, listen, cpus, mem: memory, gpus, sysfs, home } = arguments;
+    let AgentArguments { controller, token, name, listen, cpus, shares_host, mem: memory, gpus, sysfs, home } =
+        arguments;
     // It is read here and not by clap, whose errors would quote the secret.
     let token = token.map(|token| token.parse()).transpose()?;
     let (state_dir, _claims) = home.move_in(Role::Agent)?;
@@ -163,6 +167,7 @@ pub fn agent(arguments: AgentArguments) -> Outcome {
         name,
         listen,
         cpus,
+        shares_host,
         memory,
         gpus,
         sysfs,

@@ -14,7 +14,9 @@ use tokio::process::Child;
 
 use super::allocation::{self, IMMEDIATE};
 use super::job_options::variables::SALLOC;
-use super::job_options::{Command, HINTS, JobOptions, Reading, SHARED, SHARED_UNIMPLEMENTED, with_chosen_status};
+use super::job_options::{
+    BINDING, Command, HINTS, JobOptions, Reading, SHARED, SHARED_UNIMPLEMENTED, with_chosen_status,
+};
 use crate::client::{Client, JobWatch};
 use crate::failure::{Failure, Outcome};
 use crate::options::{Bad, Syntax, opt, set, values};
@@ -27,6 +29,7 @@ pub const SYNTAX: Syntax<JobOptions> = Syntax {
     usage: "salloc [OPTION...] [COMMAND [ARGUMENT...]]",
     options: &[
         SHARED,
+        BINDING,
         HINTS,
         &[
             opt("--bell", "ring the terminal's bell when the job starts", |o, _| {

@@ -25,7 +25,7 @@ impl Core {
     }
 
     pub(super) fn take_inventory(&mut self, mut node: Node, inventory: Inventory) {
-        let Inventory { boot_id, address, resources, ports, attempts, vitals } = inventory;
+        let Inventory { boot_id, address, resources, geometry, ports, attempts, vitals } = inventory;
         let name = node.name.clone();
         if boot_id != node.boot_id {
             // Of an attempt that it still lists, the node has a record, which may say that the job was done in time.
@@ -48,7 +48,7 @@ impl Core {
         }
         node.holds.retain(|hold| !hold.belongs_to(Check::Silence));
         let presence = Presence { silent_since: None, strays, vitals };
-        let node = Node { boot_id, address: Some(address), resources, restarting: false, presence, ..node };
+        let node = Node { boot_id, address: Some(address), resources, geometry, restarting: false, presence, ..node };
         self.fail_jobs_if_set_down(&node);
         self.judge_ports(node, ports);
     }

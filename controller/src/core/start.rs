@@ -97,11 +97,16 @@ impl Core {
         let script =
             || Script { spec: job.spec.clone(), variables: variables::for_script(&config.cluster, job), payload: None };
         let has_hooks = config.node_hooks.prolog.is_some() || config.node_hooks.epilog.is_some();
+        let (request, sockets) = (&job.spec.request, self.state.node(node).map_or(1, |node| node.geometry().sockets));
+        let cpus = job.share_on(node).map(|share| {
+            request.cores.need(share.cpus, share.tasks, request.task_width(share.threads_per_core), sockets)
+        });
         let launch = Launch {
             owner: job.owner.clone(),
             time_left: self.time_left_on(job, node),
             kill_wait: config.kill_wait,
             multi_node: job.shares().len() > 1,
+            cpus: cpus.unwrap_or_default(),
             script: (job.script_node() == Some(node)).then(script),
             element: job.element(),
             warning: job.spec.warning,

@@ -44,8 +44,15 @@ pub fn step(id: StepId, ending: Option<Ending>) -> Step {
 }
 
 pub fn running(id: u64) -> Job {
-    let shares =
-        vec![Share { node: node_name(), tasks: 1, cpus: 1, memory: Megabytes(5), gpus: vec![1], cleared: false }];
+    let shares = vec![Share {
+        node: node_name(),
+        tasks: 1,
+        cpus: 1,
+        memory: Megabytes(5),
+        gpus: vec![1],
+        cleared: false,
+        threads_per_core: 2,
+    }];
     let steps = [StepId::Batch, StepId::Number(2), StepId::Number(10)].map(|id| step(id, None)).into();
     let faults = vec![Fault { node: node_name(), detail: "down".into(), noticed: Timestamp(2500), over: None }];
     Job {

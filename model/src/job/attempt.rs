@@ -64,6 +64,9 @@ pub struct Share {
     pub gpus: Vec<u32>,
     /// Nothing of the attempt runs on this node any more.
     pub cleared: bool,
+    /// The node's, by which steps count their CPUs. Zero is as good as one.
+    #[serde(default)]
+    pub threads_per_core: u32,
 }
 
 /// A fatal fault on one of an attempt's nodes, which may turn out to explain its failure.

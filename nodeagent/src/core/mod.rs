@@ -27,6 +27,7 @@ pub struct Machine {
     pub boot_id: String,
     pub address: SocketAddr,
     pub resources: Resources,
+    pub geometry: Option<drover_model::binding::Geometry>,
 }
 
 #[derive(Clone, Debug)]
@@ -124,6 +125,11 @@ impl Core {
         std::mem::take(&mut self.effects)
     }
 
+    /// Whether the attempt may still have processes on the node.
+    pub fn is_live(&self, attempt: AttemptId) -> bool {
+        self.attempts.get(&attempt).is_some_and(|tracked| !tracked.progress.stopped)
+    }
+
     fn take_ports(&mut self, ports: Vec<Port>) {
         if self.ports != ports {
             self.ports = ports;
@@ -204,12 +210,13 @@ impl Core {
     }
 
     fn report_everything(&mut self, now: Timestamp) {
-        let Machine { boot_id, address, resources } = self.machine.clone();
+        let Machine { boot_id, address, resources, geometry } = self.machine.clone();
         let attempts: Vec<AttemptId> = self.attempts.keys().copied().collect();
         let inventory = Inventory {
             boot_id,
             address,
             resources,
+            geometry,
             ports: self.ports.clone(),
             attempts: attempts.clone(),
             vitals: self.vitals.clone(),

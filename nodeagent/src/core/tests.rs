@@ -7,7 +7,12 @@ const ATTEMPT: AttemptId = AttemptId { job: JobId(1), number: 0 };
 const START: Timestamp = Timestamp(0);
 
 fn core() -> Core {
-    let machine = Machine { boot_id: "b".into(), address: ([127, 0, 0, 1], 1).into(), resources: Resources::default() };
+    let machine = Machine {
+        boot_id: "b".into(),
+        address: ([127, 0, 0, 1], 1).into(),
+        resources: Resources::default(),
+        geometry: None,
+    };
     Core::new(START, machine, Vec::new(), &[])
 }
 
@@ -18,6 +23,7 @@ fn start(multi_node: bool) -> Event {
         time_left: TimeLeft::default(),
         kill_wait: Duration::ZERO,
         multi_node,
+        cpus: Default::default(),
         script: None,
         element: None,
         warning: None,

@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 
 use drover_model::link::Progress;
 use drover_model::tasks::Assignment;
+use drover_model::text::joined;
 use drover_proto::Message;
 use drover_transport::daemon::{PidFile, create_dir, write_private};
 use drover_transport::socket;
 
 use super::connection::Connection;
-use crate::spool::{PID, RESULT, SCRIPT, SOCKET, Spool};
+use crate::spool::{CPUS, PID, RESULT, SCRIPT, SOCKET, Spool};
 
 pub struct Home {
     dir: PathBuf,
@@ -68,6 +69,9 @@ fn furnish(dir: &Path, assignment: &Assignment) -> io::Result<(UnixListener, Pid
         script.write_all(&payload.script)?;
         script.set_permissions(Permissions::from_mode(0o500))?;
         std::os::unix::fs::fchown(&script, Some(assignment.launch.owner.uid), None)?;
+    }
+    if assignment.owns_cpus {
+        fs::write(dir.join(CPUS), joined(crate::binding::ids(&assignment.cpus), ","))?;
     }
     let listener = socket::bind(&dir.join(SOCKET), 0o600)?;
     listener.set_nonblocking(true)?;

@@ -22,7 +22,8 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, Gid, Pid, Uid};
 
 use super::hooks::{TaskHooks, TimedHook};
-use super::{environment, terminal};
+use super::{affinity, environment, terminal};
+use crate::binding::binder::TaskBinding;
 use crate::processes;
 
 /// One of a process's three standard streams.
@@ -64,6 +65,7 @@ pub struct Recipe<'a> {
     pub rendezvous: Option<&'a Rendezvous>,
     /// The socket that `PMI_FD` is to name.
     pub pmi: Option<OwnedFd>,
+    pub binding: &'a TaskBinding,
 }
 
 /// Holds tasks that may share a file until all have opened it, so that none truncates what another has written.
@@ -158,6 +160,7 @@ impl Launcher {
         kept.extend(recipe.pmi.as_ref().map(AsRawFd::as_raw_fd));
         Launched::fork(&kept, || {
             let mut environment = self.move_in(setting, recipe.stdio, recipe.append, recipe.rendezvous)?;
+            affinity::apply(recipe.binding, self.assignment.node.as_str());
             let prologs = setting.hooks.run_prologs(&mut environment).map_err(Complaint::from);
             prologs.map_err(|failed| Complaint { text: format!("TaskProlog failed: {}", failed.text), ..failed })?;
             if let Some(socket) = &recipe.pmi {

@@ -3,6 +3,7 @@
 //! It is a subreaper, so every process of the job stays below it, even one that daemonises. It depends on neither the
 //! agent nor the controller: it enforces the time limit itself, and keeps results until they are acknowledged.
 
+mod affinity;
 mod clock;
 mod connection;
 mod environment;
@@ -44,6 +45,7 @@ use stage::{Exits, HookRun, Stage};
 use step::Step;
 use watch::Watch;
 
+use crate::binding::binder::Binder;
 use crate::processes;
 use crate::spool::Spool;
 
@@ -64,6 +66,7 @@ pub fn run(agent: UnixStream, spool: &Spool) -> u8 {
 
 struct Shepherd {
     launcher: Launcher,
+    binder: Binder,
     /// Until it is started.
     script: Option<Script>,
     stage: Stage,
@@ -115,6 +118,7 @@ impl Shepherd {
             clock: Clock::new(Instant::now(), assignment.launch.time_left, assignment.launch.warning),
             script: assignment.launch.script.take(),
             stage: Stage::Prolog(HookRun::new(hooks::start_prolog(&assignment))),
+            binder: Binder::new(assignment.cpus.clone(), assignment.owns_cpus),
             launcher: Launcher { assignment: assignment.into() },
             home,
             agent: Some(agent),
@@ -272,7 +276,8 @@ impl Shepherd {
             }
             Stage::Ready if is_stopping || !self.clock.is_suspended() => {
                 if let Some(script) = self.script.take().filter(|_| !is_stopping) {
-                    self.steps.insert(StepId::Batch, Step::of_script(&self.launcher, script, &self.home.script()));
+                    let step = Step::of_script(&self.launcher, script, &self.home.script(), &self.binder.bind_script());
+                    self.steps.insert(StepId::Batch, step);
                 }
                 Stage::Work
             }

@@ -48,8 +48,15 @@ impl Shepherd {
             }
             (Access::Files, _) if is_early => self.keep_waiting(connection, attach),
             (Access::Run, None) if !is_over => {
-                let step =
-                    Step::of_tasks(&self.launcher, attach, self.home.pmi_socket(id), self.clock.worked(Instant::now()));
+                let is_live = |step: &StepId| self.steps.contains_key(step);
+                let bound = self.binder.bind(&attach.credential, &attach.program.binding, is_live);
+                let step = Step::of_tasks(
+                    &self.launcher,
+                    attach,
+                    &bound,
+                    self.home.pmi_socket(id),
+                    self.clock.worked(Instant::now()),
+                );
                 self.steps.entry(id).or_insert(step).attach(connection)
             }
             (Access::Watch, Some(step)) => step.admit_watcher(connection),

@@ -20,6 +20,7 @@ use super::streams::{Request, Streams};
 use super::tasks::{self, Start};
 use super::usage::{self, Tally};
 use super::watch::{Ready, Watch};
+use crate::binding::binder::{StepBinding, TaskBinding};
 use crate::processes::{self, Reaped};
 
 /// How long a step that was stopped waits for `srun` to take its last output, and any step for `sattach`.
@@ -106,14 +107,20 @@ impl Step {
         step
     }
 
-    pub fn of_script(launcher: &Launcher, script: Script, path: &Path) -> Step {
-        let (start, error_file) = tasks::start_script(launcher, script, path);
+    pub fn of_script(launcher: &Launcher, script: Script, path: &Path, binding: &TaskBinding) -> Step {
+        let (start, error_file) = tasks::start_script(launcher, script, path, binding);
         Step::new(StepId::Batch, launcher, Audience::File(error_file), true, vec![start])
     }
 
-    pub fn of_tasks(launcher: &Launcher, attach: CheckedAttach, pmi_socket: PathBuf, worked: Duration) -> Step {
+    pub fn of_tasks(
+        launcher: &Launcher,
+        attach: CheckedAttach,
+        bound: &StepBinding,
+        pmi_socket: PathBuf,
+        worked: Duration,
+    ) -> Step {
         let mut streams = Box::default();
-        let starts = tasks::start_program(launcher, &attach, pmi_socket, &mut streams);
+        let starts = tasks::start_program(launcher, &attach, bound, pmi_socket, &mut streams);
         let CheckedAttach { credential, program } = attach;
         let step = Step::new(credential.step, launcher, Audience::Srun(streams), credential.node_index == 0, starts);
         Step { limit: program.time_limit.and_then(|limit| worked.checked_add(limit)), ..step }

@@ -8,13 +8,14 @@ use std::rc::Rc;
 use drover_model::StepId;
 use drover_model::filename::{self, Subject};
 use drover_model::link::Script;
-use drover_model::tasks::{Assignment, CheckedAttach, Program, Route};
+use drover_model::tasks::{Assignment, CheckedAttach, Program, Route, TaskEvent};
 use drover_model::variables::{self, unpack};
 
 use super::hooks::TaskHooks;
 use super::launch::{Launched, Launcher, Recipe, Rendezvous, Setting, Stdio};
 use super::pmi::{self, Pmi};
 use super::streams::Streams;
+use crate::binding::binder::{StepBinding, TaskBinding};
 
 /// The attempt to start one task.
 pub struct Start {
@@ -24,7 +25,12 @@ pub struct Start {
 }
 
 /// Also gives the script's error file.
-pub fn start_script(launcher: &Launcher, Script { spec, variables, payload }: Script, path: &Path) -> (Start, PathBuf) {
+pub fn start_script(
+    launcher: &Launcher,
+    Script { spec, variables, payload }: Script,
+    path: &Path,
+    binding: &TaskBinding,
+) -> (Start, PathBuf) {
     let assignment = &launcher.assignment;
     let (batch, payload) = (spec.batch.clone().unwrap_or_default(), payload.unwrap_or_default());
     let (work_dir, subject) = (PathBuf::from(&spec.work_dir), subject(assignment, &spec.name));
@@ -45,6 +51,7 @@ pub fn start_script(launcher: &Launcher, Script { spec, variables, payload }: Sc
         append: batch.append.unwrap_or(assignment.attempt.number > 0),
         rendezvous: None,
         pmi: None,
+        binding,
     };
     let [.., error_file] = files;
     (Start { rank: 0, launched: launcher.launch(&setting, recipe), setting }, error_file)
@@ -53,6 +60,7 @@ pub fn start_script(launcher: &Launcher, Script { spec, variables, payload }: Sc
 pub fn start_program(
     launcher: &Launcher,
     attach: &CheckedAttach,
+    bound: &StepBinding,
     pmi_socket: PathBuf,
     streams: &mut Streams,
 ) -> Vec<Start> {
@@ -63,10 +71,18 @@ pub fn start_program(
     let truncates = !program.append && [&program.stdout, &program.stderr].iter().any(|to| matches!(to, Route::File(_)));
     let rendezvous = (truncates && credential.ranks.len() > 1).then(Rendezvous::new).and_then(Result::ok);
     let offer = Pmi::offer(launcher, attach, environment.clone(), pmi_socket).map(|pmi| streams.pmi = pmi);
+    if let Some(warning) = &bound.warning {
+        streams.push(TaskEvent::Notice(format!("slurmstepd: warning: {}: {warning}", assignment.node)));
+    }
     let start = |(local_rank, &rank): (usize, &u32)| {
         let mut setting = Setting {
             environment: environment.clone(),
-            variables: [program.variables.clone(), variables::for_task(credential, local_rank)].concat(),
+            variables: [
+                program.variables.clone(),
+                bound.variables.clone(),
+                variables::for_task(credential, local_rank),
+            ]
+            .concat(),
             work_dir: program.work_dir.clone().into(),
             umask: program.umask,
             logs_in: false,
@@ -76,12 +92,13 @@ pub fn start_program(
         let subject = Subject { step, node_index, rank, ..subject(assignment, &program.job_name) };
         let arguments = unpack(program.arguments_by_task.get(local_rank).unwrap_or(&program.arguments)).collect();
         let launch = || {
+            let binding = &bound.tasks.as_ref().map_err(|why| io::Error::other(why.clone()))?[local_rank];
             offer.as_ref().map_err(|error| io::Error::new(error.kind(), format!("no socket for PMI: {error}")))?;
             let ((variables, pmi), stdio) = (streams.pmi.equip(rank)?, connect(program, &subject, streams)?);
             setting.variables.extend(variables);
             launcher.launch(
                 &setting,
-                Recipe { arguments, stdio, append: program.append, rendezvous: rendezvous.as_ref(), pmi },
+                Recipe { arguments, stdio, append: program.append, rendezvous: rendezvous.as_ref(), pmi, binding },
             )
         };
         let launched = launch();

@@ -100,8 +100,12 @@ impl Machine {
             && ![Fault::PowerCut, Fault::AgentCrash].iter().any(|fault| self.faults.contains_key(fault))
         {
             let resources = Resources { cpus: 4, memory: Megabytes(4096), gpus: 0 };
-            let machine =
-                core::Machine { boot_id: self.boots.to_string(), address: ([127, 0, 0, 1], 1).into(), resources };
+            let machine = core::Machine {
+                boot_id: self.boots.to_string(),
+                address: ([127, 0, 0, 1], 1).into(),
+                resources,
+                geometry: None,
+            };
             self.agent = Some(Core::new(now, machine, self.ports(), &Vec::from_iter(self.shepherds.keys().copied())));
         }
         let mut events =

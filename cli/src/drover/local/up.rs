@@ -122,7 +122,9 @@ impl Settings {
     }
 
     fn warn_of_unapplied(&self, before: Settings, has_controller: bool, names_config: bool) {
-        let of_agents = |settings: &Settings| (settings.cpus, settings.memory, settings.gpus, settings.sysfs.clone());
+        let of_agents = |settings: &Settings| {
+            (settings.nodes > 1, settings.cpus, settings.memory, settings.gpus, settings.sysfs.clone())
+        };
         let is_same_source = (&self.database, &self.config_file) == (&before.database, &before.config_file);
         if of_agents(self) != of_agents(&before) || (has_controller && !is_same_source) {
             complain("drover: warning: what is already running keeps its old settings until `drover local down`");
@@ -261,7 +263,7 @@ impl Starter<'_> {
     }
 
     fn start_agent(&mut self, node: &str, token: &str) -> anyhow::Result<()> {
-        let Settings { cpus, memory, gpus, sysfs, .. } = self.settings;
+        let Settings { nodes, cpus, memory, gpus, sysfs, .. } = self.settings;
         let mut command = self.command("agent", node)?;
         command.args([
             format!("--controller={}", self.settings.address()),
@@ -269,6 +271,7 @@ impl Starter<'_> {
             "--listen=127.0.0.1:0".into(),
         ]);
         command.args([format!("--cpus={cpus}"), format!("--mem={memory}"), format!("--gpus={gpus}")]);
+        command.args((*nodes > 1).then_some("--shares-host"));
         if let Some(root) = sysfs {
             command.arg("--sysfs").arg(root.join(node));
         }

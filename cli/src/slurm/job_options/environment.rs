@@ -94,9 +94,7 @@ impl JobOptions {
         });
         variables.set_or_remove("SLURM_DIST_PLANESIZE", plane);
         variables.set_or_remove("SLURM_ARBITRARY_NODELIST", self.is_arbitrary().then(|| joined(&self.hosts, ",")));
-        for name in ["SLURM_NTASKS_PER_CORE", "SLURM_NTASKS_PER_SOCKET", "SLURM_THREADS_PER_CORE"] {
-            variables.set_or_remove(name, self.echoed.get(name));
-        }
+        self.tell_binding(&mut variables);
         variables.set_or_remove("SLURM_OPEN_MODE", self.append.map(|appends| if appends { "a" } else { "t" }));
         // What a new job would inherit from the one that it is submitted in is stale. What a user has set is meant.
         let leaves_a_job = self.command != Command::Srun && std::env::var_os("SLURM_JOB_ID").is_some();

@@ -1,5 +1,6 @@
 //! The options that sbatch, srun and salloc share, so that all three read each of them alike.
 
+mod binding;
 mod environment;
 mod gpus;
 mod own;
@@ -13,8 +14,10 @@ pub mod variables;
 
 use std::fmt::Display;
 
+pub use binding::{BINDING, CPU_BINDING};
+use drover_model::binding::{Binding, Dealing};
 use drover_model::dependency::Dependency;
-use drover_model::{Distribution, JobSpec, NodeName};
+use drover_model::{Distribution, JobSpec, NodeName, Request};
 pub use environment::current_umask;
 pub use own::{AllocationOptions, BatchOptions, Interrupt, StepOptions};
 pub use sources::{Reading, check_rivals};
@@ -82,14 +85,18 @@ pub struct JobOptions {
     gpus: gpus::GpuOptions,
     /// `--exclusive=user`
     shares_with_own_jobs: bool,
-    /// Hints that scripts read back from their environment, as the variable and its value.
-    echoed: std::collections::BTreeMap<&'static str, u32>,
+    /// As far as `--cpu-bind` and `--mem-bind` say.
+    binding: Binding,
+    /// As `Reading::inherited`.
+    inherited: Request,
 }
 
 /// `--distribution`
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spreading {
     pub over_nodes: Distribution,
+    pub over_sockets: Option<Dealing>,
+    pub over_cores: Option<Dealing>,
     /// As `SLURM_DISTRIBUTION` spells it, with the parts about sockets and cores.
     pub text: String,
 }

@@ -62,6 +62,7 @@ impl Reading {
         // Of a job's GPUs, only the count for each task says something about its steps.
         let per_task = super::gpus::GpuOptions { per_task: of_job.gpus.per_task, ..Default::default() };
         per_task.settle(&mut inherited).map_err(Failure::new)?;
+        options.inherited = inherited.clone();
         Ok(Reading { options, inherited, command_line })
     }
 }

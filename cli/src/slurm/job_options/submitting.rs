@@ -72,7 +72,7 @@ impl JobOptions {
     }
 
     fn request(&self) -> Result<Request, Failure> {
-        let mut request = Request { required: self.hosts.clone(), ..self.spec.request.clone() };
+        let mut request = Request { required: self.hosts.clone(), cores: self.core_use(), ..self.spec.request.clone() };
         request.required.sort();
         request.required.dedup();
         let named = request.required.len() as u32;

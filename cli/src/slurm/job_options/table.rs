@@ -31,7 +31,7 @@ pub const SHARED: &[Opt<JobOptions>] = &[
     opt("-d, --dependency=LIST", "wait for other jobs, as afterok:12:13", |o, v| {
         set(&mut o.dependency, values::dependency(o.command, v)?)
     }),
-    opt("-m, --distribution=METHOD", "block, cyclic, plane=N or arbitrary", |o, v| {
+    opt("-m, --distribution=METHOD", "block, cyclic, plane=N or arbitrary; then :SOCKETS:CORES", |o, v| {
         set(&mut o.distribution, Some(values::distribution(v)?))
     }),
     opt("-x, --exclude=NODES", "nodes to stay off, or a file that lists them", |o, v| {
@@ -158,18 +158,13 @@ pub const HINTS: &[Opt<JobOptions>] = &[
     hint("--gpu-bind=TYPE"),
     hint("--gpu-freq=LIST"),
     hint("--gres-flags=LIST"),
-    checked_hint("--hint=TYPE", |_, v| values::check_hint(v)),
-    hint("--mem-bind=TYPE"),
     hint("--network=TYPE"),
-    checked_hint("--ntasks-per-core=N", |o, v| echo(o, "SLURM_NTASKS_PER_CORE", number("ntasks-per-core", v)?)),
-    checked_hint("--ntasks-per-socket=N", |o, v| echo(o, "SLURM_NTASKS_PER_SOCKET", number("ntasks-per-socket", v)?)),
     hint("-s, --oversubscribe"),
     hint("--profile=LIST"),
     hint("--segment=N"),
     checked_hint("--sockets-per-node=N", |_, v| number("sockets-per-node", v).map(drop)),
     hint("--switches=N[@TIME]"),
     checked_hint("--thread-spec=N", |_, v| number("thread-spec", v).map(drop).or_else(|bad| zero(v, bad))),
-    checked_hint("--threads-per-core=N", |o, v| echo(o, "SLURM_THREADS_PER_CORE", number("threads-per-core", v)?)),
     checked_hint("--tmp=SIZE", |_, v| Ok(v.parse::<drover_model::Megabytes>().map(drop)?)),
     hint("--tres-bind=LIST"),
     checked_hint("--wait-all-nodes=0|1", |_, v| Ok(yes_or_no(v).map(drop)?)),
@@ -190,9 +185,4 @@ fn tasks_per_node(options: &mut JobOptions, text: &str) -> Result<(), Bad> {
 
 fn zero(text: &str, otherwise: Bad) -> Result<(), Bad> {
     if text == "0" { Ok(()) } else { Err(otherwise) }
-}
-
-fn echo(options: &mut JobOptions, variable: &'static str, value: u32) -> Result<(), Bad> {
-    options.echoed.insert(variable, value);
-    Ok(())
 }

@@ -126,7 +126,7 @@ proptest! {
 
     #[test]
     fn any_value_is_taken_or_refused_with_a_message(value in "([-:,@=%*é 0B]|4294967295|9|gpu|plane|now){0,5}") {
-        for option in [SHARED, LAUNCH, HINTS].into_iter().flatten() {
+        for option in [SHARED, LAUNCH, BINDING, CPU_BINDING, HINTS].into_iter().flatten() {
             let long = option.spelling.split_once("--").unwrap().1.split(['=', '[']).next().unwrap();
             let outcome = request(&format!("--{long}={value}"));
             prop_assert!(outcome.err().is_none_or(|failure| [1, 255].contains(&failure.status)));

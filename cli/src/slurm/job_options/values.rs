@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
+use drover_model::binding::Dealing;
 use drover_model::constraint::Constraint;
 use drover_model::dependency::Dependency;
 use drover_model::text::{excerpt, joined, whole_number};
@@ -87,7 +88,6 @@ pub fn host_file(path: &str) -> Result<Vec<NodeName>, Bad> {
     if names.is_empty() { Err(bad(&"it names no node")) } else { Ok(names) }
 }
 
-/// Drover binds no task to a core, so what follows the method for nodes is checked and only passed on.
 pub fn distribution(text: &str) -> Result<Spreading, SpellingError> {
     let bad = || SpellingError::new(text, "block, cyclic, plane=SIZE or arbitrary, as in cyclic or block:block");
     let lower = text.to_lowercase();
@@ -114,8 +114,21 @@ pub fn distribution(text: &str) -> Result<Spreading, SpellingError> {
     {
         return Err(bad());
     }
-    let named = within_nodes.iter().map(|level| if *level == "*" { "cyclic" } else { level });
-    Ok(Spreading { text: joined([over_nodes.name()].into_iter().chain(named), ":"), over_nodes })
+    // Cores are dealt as sockets are, unless they have a method of their own.
+    let usual = within_nodes.first().copied().filter(|level| *level != "*").unwrap_or("cyclic");
+    let named = within_nodes.iter().map(|level| if *level == "*" { usual } else { level });
+    let [over_sockets, over_cores] = [0, 1].map(|level| match *within_nodes.get(level)? {
+        "block" => Some(Dealing::Block),
+        "cyclic" => Some(Dealing::Cyclic),
+        "fcyclic" => Some(Dealing::FullCyclic),
+        _ => None,
+    });
+    Ok(Spreading {
+        text: joined([over_nodes.name()].into_iter().chain(named), ":"),
+        over_nodes,
+        over_sockets,
+        over_cores,
+    })
 }
 
 pub fn exclusive(text: &str) -> Result<bool, SpellingError> {
@@ -170,12 +183,4 @@ pub fn warning(command: Command, text: &str) -> Result<Warning, SpellingError> {
         }
         _ => Err(SpellingError::new(text, "a signal and up to 65535 seconds, as USR1@90 or B:TERM@300")),
     }
-}
-
-pub fn check_hint(text: &str) -> Result<(), Bad> {
-    const KNOWN: [&str; 4] = ["compute_bound", "memory_bound", "multithread", "nomultithread"];
-    text.split(',').find(|word| !KNOWN.contains(&word.to_lowercase().as_str())).map_or(Ok(()), |word| {
-        let message = format!("unrecognized --hint argument \"{}\"; there are {}", excerpt(word), joined(KNOWN, ", "));
-        Err(Bad::Other(Failure::new(message)))
-    })
 }

@@ -53,4 +53,6 @@ pub const OF_A_JOB: &str = "SLURM_CPUS_PER_GPU=cpus-per-gpu SLURM_CPUS_PER_TASK=
     SLURM_GPUS_PER_NODE=gpus-per-node SLURM_GPUS_PER_TASK=gpus-per-task SLURM_GRES=gres SLURM_JOB_NAME=job-name \
     SLURM_MEM_PER_CPU=mem-per-cpu SLURM_MEM_PER_GPU=mem-per-gpu SLURM_MEM_PER_NODE=mem SLURM_NNODES=nodes \
     SLURM_NPROCS=ntasks SLURM_NTASKS=ntasks SLURM_NTASKS_PER_GPU=ntasks-per-gpu SLURM_NTASKS_PER_NODE=ntasks-per-node \
+    SLURM_NTASKS_PER_CORE=ntasks-per-core SLURM_NTASKS_PER_SOCKET=ntasks-per-socket \
+    SLURM_THREADS_PER_CORE=threads-per-core \
     SLURM_OVERCOMMIT=overcommit SLURM_TRES_PER_TASK=tres-per-task SLURM_JOB_NUM_NODES=nodes";

@@ -151,7 +151,7 @@ fn allocation(job: &Job) -> Value {
     })
 }
 
-/// Jobs are not bound to cores, so no sockets are listed.
+/// Only the nodes know a job's cores, so no sockets are listed.
 fn resources(job: &Job) -> Value {
     let share = |(index, share): (usize, &Share)| {
         let used: u32 = job.steps().iter().filter_map(|step| step.share_on(&share.node)).map(|part| part.cpus).sum();

@@ -37,8 +37,11 @@ pub fn node(status: &NodeStatus, cluster: &Cluster) -> Value {
 }
 
 fn capacity(status: &NodeStatus) -> Value {
-    let (all, used) = (status.node.resources, status.allocated);
+    let (all, used, geometry) = (status.node.resources, status.allocated, status.node.geometry());
     let counts = json!({
+        "sockets": geometry.sockets,
+        "cores": geometry.cores_per_socket,
+        "threads": geometry.threads_per_core,
         "real_memory": all.memory.0,
         "alloc_memory": used.memory.0,
         "alloc_cpus": used.cpus,
@@ -49,7 +52,7 @@ fn capacity(status: &NodeStatus) -> Value {
         "tres_used": Amounts::of(used, 0).to_string(),
         "tres_weighted": f64::from(used.cpus),
     });
-    merged([counts, all_of("cpus effective_cpus sockets", all.cpus), all_of("boards cores threads", 1)])
+    merged([counts, all_of("cpus effective_cpus", all.cpus), all_of("boards", 1)])
 }
 
 fn vitals(status: &NodeStatus) -> Value {

@@ -5,11 +5,11 @@ use drover_model::text::whole_number;
 
 use crate::options::values::yes_or_no;
 use crate::options::{Bad, Opt, Syntax, opt, set};
-use crate::slurm::job_options::{HINTS, JobOptions, LAUNCH, SHARED, SHARED_UNIMPLEMENTED, variables};
+use crate::slurm::job_options::{BINDING, HINTS, JobOptions, LAUNCH, SHARED, SHARED_UNIMPLEMENTED, variables};
 
 pub const SYNTAX: Syntax<JobOptions> = Syntax {
     usage: "sbatch [OPTION...] [SCRIPT [ARGUMENT...]]",
-    options: &[SHARED, LAUNCH, HINTS, OWN],
+    options: &[SHARED, LAUNCH, BINDING, HINTS, OWN],
     unimplemented: &[SHARED_UNIMPLEMENTED, "batch"],
     variables: variables::SBATCH,
     stops_at_operand: true,

@@ -23,7 +23,7 @@ pub const COLUMNS: Columns<Row> = Columns {
 /// The letters of the fields that add up over a row's nodes.
 const SUMS: &str = "ACDFN";
 /// The letters of the fields that show a range, as `4+`.
-const RANGES: &str = "cemOwXz";
+const RANGES: &str = "cemOwXYzZ";
 
 /// Whether nodes that differ in this field get separate rows.
 pub fn splits_rows(field: &Field<Row>, exact: bool) -> bool {
@@ -73,14 +73,14 @@ const FIELDS: &[Field<Row>] = &[
     }),
     field("v Version", "VERSION", |r| text(if r.members.is_empty() { "N/A" } else { RELEASE })),
     field("w Weight", "WEIGHT", |r| r.at_least(weight)),
-    field("X Sockets", "SOCKETS", |r| r.at_least(cpus)),
-    field("Y Cores", "CORES", |r| number(!r.members.is_empty())),
+    field("X Sockets", "SOCKETS", |r| r.at_least(sockets)),
+    field("Y Cores", "CORES", |r| r.at_least(cores)),
     field("z SocketCoreThread", "S:C:T", |r| {
-        let (mut sockets, each) = (r.at_least(cpus), u8::from(!r.members.is_empty()));
-        sockets.text += &format!(":{each}:{each}");
-        sockets
+        let mut all = r.at_least(sockets);
+        all.text += &format!(":{}:{}", r.at_least(cores).text, r.at_least(threads).text);
+        all
     }),
-    field("Z Threads", "THREADS", |r| number(!r.members.is_empty())),
+    field("Z Threads", "THREADS", |r| r.at_least(threads)),
     field("AllocMem", "ALLOCMEM", |r| number(r.members.first().map_or(0, |m| m.status.allocated.memory.0))),
     field("Comment", "COMMENT", |r| r.optional(|m| m.status.node.settings.comment.clone())),
     field("Extra", "EXTRA", |r| r.optional(|m| m.status.node.settings.extra.clone())),
@@ -100,6 +100,18 @@ const FIELDS: &[Field<Row>] = &[
 
 pub fn cpus(node: &Node) -> Option<u64> {
     Some(node.resources.cpus.into())
+}
+
+pub fn sockets(node: &Node) -> Option<u64> {
+    Some(node.geometry().sockets.into())
+}
+
+pub fn cores(node: &Node) -> Option<u64> {
+    Some(node.geometry().cores_per_socket.into())
+}
+
+pub fn threads(node: &Node) -> Option<u64> {
+    Some(node.geometry().threads_per_core.into())
 }
 
 pub fn memory(node: &Node) -> Option<u64> {

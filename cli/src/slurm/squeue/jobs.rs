@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
+use drover_model::binding::CoreUse;
 use drover_model::{Job, JobState, Share};
 
 use super::{Scene, arrays, clock, left_of};
@@ -130,7 +131,9 @@ const FIELDS: &[Field<JobRow>] = &[
     field("d MinTmpDisk", "MIN_TMP_DISK", |_| number(0)),
     field("H Sockets", "SOCKETS_PER_NODE", |_| text("*")),
     field("I Cores", "CORES_PER_SOCKET", |_| text("*")),
-    field("J Threads", "THREADS_PER_CORE", |_| text("*")),
+    field("J Threads", "THREADS_PER_CORE", |r| {
+        r.job.spec.request.cores.thread_limit(CoreUse::ALL_THREADS).map_or(text("*"), number)
+    }),
     field("O Contiguous", "CONTIGUOUS", |_| number(0)),
     field("s SelectJobInfo", "", |_| text("")),
     field("X CoreSpec", "CORE_SPEC", |_| text("N/A")),
@@ -150,8 +153,10 @@ const FIELDS: &[Field<JobRow>] = &[
     field("MCSLabel", "MCSLABEL", |_| text("(null)")),
     field("Network", "NETWORK", |_| text("(null)")),
     field("NTPerBoard", "NTASKS_PER_BOARD", |_| number(0)),
-    field("NTPerCore", "NTASKS_PER_CORE", |_| text("N/A")),
-    field("NTPerSocket", "NTASKS_PER_SOCKET", |_| text("N/A")),
+    field("NTPerCore", "NTASKS_PER_CORE", |r| r.job.spec.request.cores.tasks_per_core.map_or(text("N/A"), number)),
+    field("NTPerSocket", "NTASKS_PER_SOCKET", |r| {
+        r.job.spec.request.cores.tasks_per_socket.map_or(text("N/A"), number)
+    }),
     field("Origin", "ORIGIN", |_| text("NA")),
     field("OriginRaw", "ORIGIN_RAW", |_| text("NA")),
     field("PreemptTime", "PREEMPT_TIME", |_| text("N/A")),

@@ -42,7 +42,12 @@ pub fn settle_hosts(options: &mut JobOptions) -> Result<(), Failure> {
             Bad::Value(why) => Failure::new(why).within("SLURM_HOSTFILE"),
             Bad::Other(failure) => failure,
         })?;
-        options.distribution = Some(Spreading { over_nodes: Distribution::Arbitrary, text: "arbitrary".into() });
+        options.distribution = Some(Spreading {
+            over_nodes: Distribution::Arbitrary,
+            over_sockets: None,
+            over_cores: None,
+            text: "arbitrary".into(),
+        });
     }
     if options.distribution.as_ref().is_none_or(|way| way.over_nodes != Distribution::Arbitrary) {
         return Ok(());

@@ -6,13 +6,17 @@ use drover_model::text::whole_number;
 use crate::options::values::yes_or_no;
 use crate::options::{Bad, Syntax, hint, opt, set};
 use crate::slurm::allocation::{IMMEDIATE, seconds};
-use crate::slurm::job_options::{HINTS, Interrupt, JobOptions, LAUNCH, SHARED, SHARED_UNIMPLEMENTED, variables};
+use crate::slurm::job_options::{
+    BINDING, CPU_BINDING, HINTS, Interrupt, JobOptions, LAUNCH, SHARED, SHARED_UNIMPLEMENTED, variables,
+};
 
 pub const SYNTAX: Syntax<JobOptions> = Syntax {
     usage: "srun [OPTION...] PROGRAM [ARGUMENT...]",
     options: &[
         SHARED,
         LAUNCH,
+        BINDING,
+        CPU_BINDING,
         HINTS,
         &[
             opt("--bcast[=PATH]", "copy the program to the nodes, and run the copy", |o, v| {
@@ -64,8 +68,6 @@ pub const SYNTAX: Syntax<JobOptions> = Syntax {
             opt("--whole", "take all of the job's CPUs on the step's nodes", |o, _| set(&mut o.step.whole, true)),
             hint("--accel-bind=TYPE"),
             hint("--compress[=TYPE]"),
-            hint("--cpu-bind=TYPE"),
-            hint("--cpu_bind=TYPE"),
             hint("--msg-timeout=SECONDS"),
             hint("--slurmd-debug=LEVEL"),
             hint("-T, --threads=N"),

@@ -65,6 +65,7 @@ impl Work {
             work_dir: spec.work_dir.clone(),
             umask: current_umask(),
             job_name: grant.job.spec.name.clone(),
+            binding: options.binding(&grant.job.spec.request),
             stdin,
             stdout,
             stderr,

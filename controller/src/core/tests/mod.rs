@@ -204,8 +204,15 @@ impl Cluster {
     fn connect(&mut self, node: u32, boot_id: &str, attempts: &[AttemptId]) {
         let resources = Resources { cpus: 4, memory: Megabytes(8192), gpus: 2 };
         let (address, ports) = (([127, 0, 0, 1], 1).into(), ib(PortState::Active));
-        let inventory =
-            Inventory { boot_id: boot_id.into(), address, resources, ports, attempts: attempts.to_vec(), vitals: None };
+        let inventory = Inventory {
+            boot_id: boot_id.into(),
+            address,
+            resources,
+            geometry: None,
+            ports,
+            attempts: attempts.to_vec(),
+            vitals: None,
+        };
         self.report(node, Report::Inventory(inventory));
     }
 

@@ -135,8 +135,8 @@ pub const GROUPS: &[Group] = &[
         "LaunchType ProctrackType",
     ),
     unsupported(
-        "Drover does not confine jobs or bind tasks yet: CPUs, memory and GPUs are only counted",
-        "JobAcctGatherParams MemLimitEnforce=NO|0 TaskPlugin=none TaskPluginParam=none VSizeFactor=0",
+        "Drover binds tasks to CPUs by affinity and has no cgroups yet, so memory and GPUs are only counted",
+        "JobAcctGatherParams MemLimitEnforce=NO|0 TaskPlugin=affinity TaskPluginParam=none VSizeFactor=0",
     ),
     unsupported(
         "to keep CPUs or memory for the system, offer less with `drover agent --cpus N --mem SIZE`",

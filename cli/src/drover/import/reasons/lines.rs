@@ -12,7 +12,10 @@ pub const NODE: &[Group] = &[
         "to keep CPUs or memory for the system, offer less with `drover agent --cpus N --mem SIZE`",
         "CoreSpecCount=0 CpuSpecList MemSpecLimit=0",
     ),
-    unsupported("Drover does not bind tasks to CPUs", "CpuBind=none RestrictedCoresPerGPU=0"),
+    unsupported(
+        "in Drover only a job's own options change how tasks are bound",
+        "CpuBind=none RestrictedCoresPerGPU=0",
+    ),
     unsupported("Drover does not count temporary disk space", "TmpDisk=0"),
     unneeded("these are parameters of slurmd; an agent has only its command line", "Parameters"),
     unneeded("Slurm itself has dropped this key", "TRESWeights"),
@@ -25,7 +28,7 @@ pub const PARTITION: &[Group] = &[
          ReqResv=NO|0 RootOnly=NO|0",
     ),
     unsupported("a job for a drained or inactive partition is refused, not sent elsewhere", "Alternate"),
-    unsupported("Drover does not bind tasks to CPUs", "CpuBind=none"),
+    unsupported("in Drover only a job's own options change how tasks are bound", "CpuBind=none"),
     unsupported(
         "defaults go by CPU or node, not by GPU; a submit_filter can add them",
         "DefCpuPerGPU=0 DefMemPerGPU=0",

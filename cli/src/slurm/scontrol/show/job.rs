@@ -1,5 +1,6 @@
 //! A job's record. Its lines, and the blanks that end some of them, are as in Slurm 24.11.
 
+use drover_model::binding::CoreUse;
 use drover_model::time::long_clock;
 use drover_model::{Cause, Job, Memory, NodeName, Share, Timestamp, hostlist};
 use drover_transport::now;
@@ -94,15 +95,22 @@ fn size(job: &Job) -> Record {
     let request = &job.spec.request;
     let most = request.nodes.filter(|_| job.attempt.is_none()).map(|nodes| format!("-{}", nodes.max));
     let nodes = format!("{}{}", summary::nodes(job), most.unwrap_or_default());
+    let or_any = |count: Option<u32>| count.map_or("*".into(), |count| count.to_string());
     let (cpus, tasks) = (summary::resources(job).cpus, summary::tasks(job));
     vec![
         format!(
-            "NumNodes={nodes} NumCPUs={cpus} NumTasks={tasks} CPUs/Task={} ReqB:S:C:T=0:0:*:*",
-            request.task_cpus()
+            "NumNodes={nodes} NumCPUs={cpus} NumTasks={tasks} CPUs/Task={} ReqB:S:C:T=0:0:*:{}",
+            request.task_cpus(),
+            or_any(request.cores.thread_limit(CoreUse::ALL_THREADS))
         ),
         format!("ReqTRES={}", Amounts::requested(job)),
         format!("AllocTRES={}", or_null(Some(Amounts::allocated(job)))),
-        format!("Socks/Node=* NtasksPerN:B:S:C={}:0:*:* CoreSpec=*", request.tasks_per_node.unwrap_or(0)),
+        format!(
+            "Socks/Node=* NtasksPerN:B:S:C={}:0:{}:{} CoreSpec=*",
+            request.tasks_per_node.unwrap_or(0),
+            or_any(request.cores.tasks_per_socket),
+            or_any(request.cores.tasks_per_core)
+        ),
     ]
 }
 

@@ -1,6 +1,7 @@
 //! `show node`.
 
 use drover_model::api::{Cluster, NodeStatus};
+use drover_model::binding::Geometry;
 use drover_model::{Node, Resources, Timestamp};
 use drover_transport::now;
 
@@ -36,15 +37,15 @@ pub async fn show(console: &mut Console, names: Option<&str>) -> Done {
     Ok(())
 }
 
-/// Sockets and threads are not known, so each CPU counts as a socket, as it does in Slurm then.
 fn record(cluster: &Cluster, status: &NodeStatus, details: bool) -> Record {
     let NodeStatus { node, allocated, .. } = status;
     let (Resources { cpus, memory, .. }, vitals) = (node.resources, node.presence.vitals.as_ref());
+    let Geometry { sockets, cores_per_socket, threads_per_core } = node.geometry();
     let architecture = vitals.map(|vitals| format!("Arch={} ", vitals.architecture)).unwrap_or_default();
     let load = load_text(vitals.map_or(0, |vitals| vitals.load.into()));
     let features = or_null(Some(node.features().join(",")));
     let mut lines = vec![
-        format!("NodeName={} {architecture}CoresPerSocket=1 ", node.name),
+        format!("NodeName={} {architecture}CoresPerSocket={cores_per_socket} ", node.name),
         format!("CPUAlloc={} CPUEfctv={cpus} CPUTot={cpus} CPULoad={load}", allocated.cpus),
         format!("AvailableFeatures={features}"),
         format!("ActiveFeatures={features}"),
@@ -57,9 +58,9 @@ fn record(cluster: &Cluster, status: &NodeStatus, details: bool) -> Record {
     lines.extend(vitals.map(|vitals| format!("OS={} ", vitals.system)));
     let free = vitals.map_or_else(|| "N/A".into(), |vitals| vitals.free_memory.0.to_string());
     lines.extend([
-        format!("RealMemory={} AllocMem={} FreeMem={free} Sockets={cpus} Boards=1", memory.0, allocated.memory.0),
+        format!("RealMemory={} AllocMem={} FreeMem={free} Sockets={sockets} Boards=1", memory.0, allocated.memory.0),
         format!(
-            "State={} ThreadsPerCore=1 TmpDisk=0 Weight={} Owner=N/A MCS_label=N/A",
+            "State={} ThreadsPerCore={threads_per_core} TmpDisk=0 Weight={} Owner=N/A MCS_label=N/A",
             Standing::of(status, cluster, now()).names().join("+"),
             node.settings.weight
         ),
