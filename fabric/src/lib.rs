@@ -3,6 +3,8 @@
 //! Drivers differ in which files they have and how they spell them. What is absent or unreadable is left out, and is
 //! never an error: a machine without RDMA simply has no ports.
 
+mod bytes;
+mod ledger;
 mod spelling;
 
 use std::collections::BTreeMap;
@@ -10,33 +12,40 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+pub use bytes::{Counts, Reading};
 use drover_model::{Counter, Port, PortId};
+pub use ledger::Ledger;
 
 /// A directory that is laid out like `/sys/class/infiniband`.
 #[derive(Clone, Debug)]
 pub struct Sysfs {
     devices: PathBuf,
+    interfaces: PathBuf,
 }
 
 impl Sysfs {
     /// `root` stands for `/sys`.
     pub fn under(root: &Path) -> Sysfs {
-        Sysfs { devices: root.join("class/infiniband") }
+        Sysfs { devices: root.join("class/infiniband"), interfaces: root.join("class/net") }
     }
 
     /// Every port, sorted by device and number.
     ///
     /// It fails only if this process is short of descriptors or memory, which says nothing about the ports.
     pub fn ports(&self) -> io::Result<Vec<Port>> {
+        self.port_ids()?.into_iter().map(|id| self.port(id)).collect()
+    }
+
+    fn port_ids(&self) -> io::Result<Vec<PortId>> {
         let mut ports = Vec::new();
         for device in entries(&self.devices)? {
             for number in entries(&self.devices.join(&device).join("ports"))? {
                 if let Ok(number) = number.parse() {
-                    ports.push(self.port(PortId { device: device.clone(), number })?);
+                    ports.push(PortId { device: device.clone(), number });
                 }
             }
         }
-        ports.sort_by(|a, b| a.id.cmp(&b.id));
+        ports.sort();
         Ok(ports)
     }
 

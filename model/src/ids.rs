@@ -34,7 +34,7 @@ impl FromStr for JobId {
 }
 
 /// One run of a job. The first has number 0, and each requeue adds one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AttemptId {
     pub job: JobId,
     pub number: u32,

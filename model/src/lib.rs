@@ -17,6 +17,7 @@ pub mod link;
 pub mod mail;
 mod memory;
 pub mod mpi;
+pub mod network;
 mod node;
 mod port;
 mod refusal;
@@ -28,6 +29,7 @@ mod step;
 pub mod tasks;
 pub mod text;
 pub mod time;
+mod traffic;
 mod usage;
 pub mod variables;
 
@@ -45,6 +47,7 @@ pub use reservation::{Reservation, ReservationFlag};
 pub use spec::{Allocation, Batch, JobSpec, Payload, Warning};
 pub use step::{Distribution, Step, StepRequest, StepShare};
 pub use time::{TimeLimit, Timestamp};
+pub use traffic::{Metered, NodeTraffic, Traffic};
 pub use usage::{Spread, Usage};
 
 /// The same cases on every run, so that a failure can be repeated.

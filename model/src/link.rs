@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::network::MAX_INTERFACES;
 use crate::variables::Variable;
 use crate::{AttemptId, Cause, Exit, JobSpec, Payload, Port, Refusal, Resources, StepId, Timestamp, User, limits};
 
@@ -45,6 +46,8 @@ pub struct Launch {
     pub kill_wait: Duration,
     pub multi_node: bool,
     pub cpus: crate::binding::CpuNeed,
+    /// What the node's tasks are told of its network, and defaults for their libraries.
+    pub network: Vec<Variable>,
     /// Only for the first node of a batch job.
     pub script: Option<Script>,
     pub element: Option<crate::Element>,
@@ -121,6 +124,11 @@ impl Report {
                 for text in vitals.iter().flat_map(|vitals| [&vitals.architecture, &vitals.system]) {
                     limits::check_text("description of a node", text, limits::TEXT)?;
                 }
+                let interfaces = vitals.as_ref().map_or(&[][..], |vitals| &vitals.interfaces);
+                if interfaces.len() > MAX_INTERFACES {
+                    return Err(Refusal::invalid(format!("A node reports at most {MAX_INTERFACES} addresses")));
+                }
+                interfaces.iter().try_for_each(|it| limits::check_text("name of an interface", &it.name, 64))?;
                 if !(1..=limits::COUNT).contains(&resources.cpus)
                     || resources.memory.0 == 0
                     || resources.gpus > limits::GPUS_PER_NODE
@@ -191,6 +199,8 @@ pub struct Progress {
     /// The trouble would meet any job that came to this node.
     pub is_node_unfit: bool,
     pub epilog_failure: Option<String>,
+    /// The RDMA bytes of what has ended, which the agent adds.
+    pub traffic: Vec<crate::Metered>,
     /// No process is left, and none will start.
     pub stopped: bool,
 }

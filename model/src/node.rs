@@ -66,7 +66,7 @@ pub struct Presence {
     pub vitals: Option<Vitals>,
 }
 
-/// What a node says of itself for people to read. It is up to half a minute old.
+/// What a node says of itself that is not stored. It is up to half a minute old.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Vitals {
     pub architecture: String,
@@ -76,6 +76,11 @@ pub struct Vitals {
     /// The load average over five minutes, times 100.
     pub load: u32,
     pub free_memory: Megabytes,
+    pub interfaces: Vec<crate::network::Interface>,
+    /// The host's own name stands for a loopback address there.
+    pub is_name_loopback: bool,
+    /// How many bytes a job's process may lock, if there is a limit.
+    pub locked_memory: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

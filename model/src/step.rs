@@ -27,6 +27,9 @@ pub struct Step {
     /// Of the tasks that have ended.
     #[serde(default)]
     pub usage: Usage,
+    /// Of the nodes with RDMA on which its tasks have ended.
+    #[serde(default)]
+    pub traffic: Vec<crate::NodeTraffic>,
     /// The step from which its `srun` was called. It shares that one's CPUs.
     #[serde(default)]
     pub parent: Option<StepId>,
@@ -118,6 +121,7 @@ impl Step {
             interrupted: false,
             ending: None,
             usage: Usage::default(),
+            traffic: Vec::new(),
             parent: None,
             time_limit: None,
             gpus_per_task: None,

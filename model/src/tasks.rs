@@ -156,6 +156,8 @@ pub enum FromTasks {
 pub struct Measurement {
     pub usage: crate::Usage,
     pub processes: Vec<Process>,
+    /// The agent adds this, on a node with RDMA.
+    pub traffic: Option<crate::Traffic>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ pub const GATEWAY: &str = "DROVER_SOCKET";
 /// Names the attempt that a process belongs to.
 pub const ATTEMPT: &str = "DROVER_ATTEMPT";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Variable {
     pub name: String,
     /// `None` removes the variable, which the environment may have inherited from another job.

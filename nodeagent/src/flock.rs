@@ -23,6 +23,7 @@ use tokio::task::spawn_blocking;
 use crate::binding::Ledger;
 use crate::binding::topology::Topology;
 use crate::core::Event;
+use crate::meter::Meter;
 use crate::spool::{RESULT, SOCKET, Spool};
 use crate::{Events, accounts, frames, processes};
 
@@ -33,6 +34,7 @@ pub struct Pasture {
     pub gateway: String,
     pub commands: String,
     pub events: Events,
+    pub meter: Meter,
 }
 
 struct Shared {
@@ -121,9 +123,11 @@ impl Shared {
     async fn accompany(self: Arc<Self>, attempt: AttemptId, launch: Option<Charge>, mut commands: Commands) {
         if let Err(last) = self.follow(attempt, launch, &mut commands).await {
             self.kill_marked_processes(format!("{}={attempt}\0", variables::ATTEMPT)).await;
+            let last = self.pasture.meter.complete(attempt, last).await;
             self.pasture.events.send(Event::Unattended(attempt, last));
             while commands.recv().await.is_some() {}
         }
+        self.pasture.meter.forget(attempt);
         let dir = self.spool.dir(attempt);
         spawn_blocking(move || std::fs::remove_dir_all(dir));
     }
@@ -148,6 +152,7 @@ impl Shared {
 
     async fn assign(&self, attempt: AttemptId, (launch, cpus): Charge) -> Result<(UnixStream, ToShepherd), Progress> {
         let account = accounts::look_up(launch.owner.clone()).await.map_err(|cause| Progress::failed(now(), cause))?;
+        self.pasture.meter.open_attempt(attempt, launch.script.is_some()).await;
         let stream = self
             .call_spawner()
             .await
@@ -202,7 +207,10 @@ impl Shared {
         loop {
             tokio::select! {
                 progress = reader.next() => match progress {
-                    Some(progress) => self.pasture.events.send(Event::Progress(attempt, progress)),
+                    Some(progress) => {
+                        let progress = self.pasture.meter.complete(attempt, progress).await;
+                        self.pasture.events.send(Event::Progress(attempt, progress))
+                    }
                     None => return is_released,
                 },
                 Some(command) = commands.recv() => {

@@ -4,12 +4,13 @@ use std::fs;
 
 use anyhow::Context;
 use drover_model::{Megabytes, Timestamp, Vitals};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use nix::sys::sysinfo::sysinfo;
 use nix::sys::utsname::uname;
 
-use crate::Events;
 use crate::core::{Event, INVENTORY_INTERVAL};
 use crate::processes::named_number;
+use crate::{Events, interfaces};
 
 /// The CPUs that the agent, and so its jobs, may use.
 pub fn cpus() -> anyhow::Result<u32> {
@@ -24,6 +25,11 @@ fn meminfo(name: &str) -> Option<Megabytes> {
     named_number(&fs::read_to_string("/proc/meminfo").ok()?, name).map(|kilobytes| Megabytes(kilobytes / 1024))
 }
 
+/// In bytes, if there is a limit. The agent raises its own as the spawner does, so it is also the jobs'.
+pub fn locked_memory() -> Option<u64> {
+    getrlimit(Resource::RLIMIT_MEMLOCK).ok().map(|(soft, _)| soft).filter(|limit| *limit != RLIM_INFINITY)
+}
+
 fn vitals(agent_started: Timestamp) -> Option<Vitals> {
     let (names, figures) = (uname().ok()?, sysinfo().ok()?);
     Some(Vitals {
@@ -33,6 +39,9 @@ fn vitals(agent_started: Timestamp) -> Option<Vitals> {
         agent_started,
         load: (figures.load_average().1 * 100.0).round() as u32,
         free_memory: meminfo("MemFree:")?,
+        interfaces: interfaces::all(),
+        is_name_loopback: interfaces::is_name_loopback(&names.nodename().to_string_lossy()),
+        locked_memory: locked_memory(),
     })
 }
 
@@ -40,15 +49,17 @@ pub fn boot_id() -> anyhow::Result<String> {
     Ok(fs::read_to_string("/proc/sys/kernel/random/boot_id").context("cannot read the kernel's boot id")?.trim().into())
 }
 
-/// Reads the vitals now, and then as often as they are reported.
-pub fn watch_vitals(events: Events) {
+/// Reads the vitals now, and then as often as they are reported. A network driver that hangs can hold up the list of
+/// interfaces, so that is done on a thread of its own.
+pub fn watch_vitals(events: Events) -> std::io::Result<()> {
     let agent_started = drover_transport::now();
     let report = move || vitals(agent_started).into_iter().for_each(|vitals| events.send(Event::Vitals(vitals)));
     report();
-    tokio::spawn(async move {
+    let watch = move || {
         loop {
-            tokio::time::sleep(INVENTORY_INTERVAL / 2).await;
+            std::thread::sleep(INVENTORY_INTERVAL / 2);
             report();
         }
-    });
+    };
+    std::thread::Builder::new().name("vitals".into()).spawn(watch).map(drop)
 }

@@ -7,7 +7,9 @@ mod flock;
 mod frames;
 mod hardware;
 mod health;
+mod interfaces;
 mod link;
+mod meter;
 mod pmi;
 mod processes;
 mod shepherd;
@@ -23,6 +25,7 @@ use std::time::Duration;
 use anyhow::Context;
 use drover_fabric::Sysfs;
 use drover_model::link::Report;
+use drover_model::network::locked_memory_warning;
 use drover_model::{AttemptId, Megabytes, NodeName, Resources};
 use drover_proto::Wire;
 use drover_proto::v1::FromAgent;
@@ -41,6 +44,7 @@ use crate::binding::topology::Topology;
 use crate::core::{Core, Effect, Event, Machine};
 use crate::flock::{Flock, Pasture};
 use crate::link::Membership;
+use crate::meter::Meter;
 use crate::spool::Spool;
 
 /// Holds the join token, where other users of the host cannot see it as they can a command line.
@@ -99,7 +103,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (spool_id, is_new_spool) = spool.open()?;
     // A node that has lost its spool no longer knows what it started, so to its jobs that is a reboot.
     let machine = Machine { boot_id: format!("{}/{spool_id}", hardware::boot_id()?), address, resources, geometry };
-    let steps = steps::Steps { node: name.clone(), credential_key: credential_key.clone(), spool: spool.clone() };
+    let sysfs = Sysfs::under(&options.sysfs);
+    let meter = Meter::start(sysfs.clone(), spool.ledger(), &spool.attempts()?);
+    let steps = steps::Steps {
+        node: name.clone(),
+        credential_key: credential_key.clone(),
+        spool: spool.clone(),
+        meter: meter.clone(),
+    };
     let steps = serve::over_tls(listener, identity.server(Strangers::Refused)?, steps.into_routes());
     let socket = options.state_dir.join(GATEWAY_SOCKET);
     let upstream = dial::host(&Host::Controller, controller.clone(), identity.client()?);
@@ -116,6 +127,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             gateway: text(&socket)?,
             commands: text(&options.commands_dir)?,
             events: events.clone(),
+            meter,
         },
         topology,
     )
@@ -125,9 +137,15 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
     let adopted = spool.attempts()?;
     adopted.iter().for_each(|attempt| flock.adopt(*attempt));
-    hardware::watch_vitals(events.clone());
-    let sysfs = Sysfs::under(&options.sysfs);
-    let core = Core::new(now(), machine, health::read_ports(&sysfs)?, &adopted);
+    spawner::raise_locked_memory_limit()?;
+    hardware::watch_vitals(events.clone())?;
+    let ports = health::read_ports(&sysfs)?;
+    if let Some(warning) =
+        locked_memory_warning(hardware::locked_memory(), resources.memory).filter(|_| !ports.is_empty())
+    {
+        tracing::warn!("{warning}");
+    }
+    let core = Core::new(now(), machine, ports, &adopted);
     let mut agent = Agent { core, flock, checks: health::watch(sysfs, events.clone())?, link: None };
 
     tokio::select! {

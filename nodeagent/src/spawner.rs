@@ -79,7 +79,7 @@ pub(crate) fn watch_signals() -> nix::Result<SignalFd> {
 }
 
 /// RDMA registers memory by locking it, and jobs inherit this limit.
-fn raise_locked_memory_limit() -> nix::Result<()> {
+pub(crate) fn raise_locked_memory_limit() -> nix::Result<()> {
     let (_, hard) = getrlimit(Resource::RLIMIT_MEMLOCK)?;
     setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY)
         .or_else(|_| setrlimit(Resource::RLIMIT_MEMLOCK, hard, hard))

@@ -42,6 +42,11 @@ impl Spool {
         self.0.join("spawner.sock")
     }
 
+    /// The RDMA bytes of the attempts so far.
+    pub fn ledger(&self) -> PathBuf {
+        self.0.join("ledger")
+    }
+
     pub fn dir(&self, attempt: AttemptId) -> PathBuf {
         self.0.join(attempt.to_string())
     }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use drover_model::tasks::{Access, Attach, CheckedAttach, Credential, FromTasks, ToShepherd, ToTasks};
+use drover_model::tasks::{Access, Attach, CheckedAttach, Credential, FromTasks, Measurement, ToShepherd, ToTasks};
 use drover_model::{NodeName, Refusal, User};
 use drover_proto::v1::tasks_server::{Tasks, TasksServer};
 use drover_proto::{MAX_MESSAGE, Message, Wire, refused, v1};
@@ -17,6 +17,7 @@ use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::frames;
+use crate::meter::Meter;
 use crate::spool::{SOCKET, Spool, pmi_socket};
 
 /// srun may get here before the order that starts the job does.
@@ -26,6 +27,7 @@ pub struct Steps {
     pub node: NodeName,
     pub credential_key: Vec<u8>,
     pub spool: Spool,
+    pub meter: Meter,
 }
 
 impl Steps {
@@ -81,6 +83,19 @@ impl Tasks for Steps {
         };
         let attach = self.check(*attach, caller)?;
         let (mut reader, mut writer) = frames::split(self.find_shepherd(&attach.credential).await?);
+        let Credential { attempt, step, access, ref ranks, .. } = attach.credential;
+        if access == Access::Run {
+            self.meter.open_step(attempt, step).await;
+        }
+        // A credential without ranks is for the job as a whole.
+        let traffic = match access {
+            Access::Measure => self.meter.so_far(attempt, Some(step).filter(|_| !ranks.is_empty())).await,
+            _ => None,
+        };
+        let with_traffic = move |message| match message {
+            FromTasks::Measured(measured) => FromTasks::Measured(Measurement { traffic, ..measured }),
+            other => other,
+        };
 
         let (to_srun, outgoing) = mpsc::channel(16);
         let inward = async move {
@@ -93,7 +108,7 @@ impl Tasks for Steps {
         };
         tokio::spawn(async move {
             let outward = async {
-                while let Some(message) = reader.next::<FromTasks>().await
+                while let Some(message) = reader.next().await.map(with_traffic)
                     && to_srun.send(Ok(message.into_wire())).await.is_ok()
                 {}
             };

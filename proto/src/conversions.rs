@@ -7,6 +7,7 @@ use drover_model::dependency::*;
 use drover_model::link::*;
 use drover_model::mail::*;
 use drover_model::mpi::*;
+use drover_model::network::Interface;
 use drover_model::settings::*;
 use drover_model::tasks::*;
 use drover_model::variables::Variable;
@@ -57,12 +58,12 @@ structs! {
     Fault { node, detail, noticed, over }
     StepShare { node, ranks, cpus, gpus, done }
     Step {
-        id, name, key, started, shares, overlaps, reserves_gpus, exit, stop, interrupted, ending, usage, parent,
+        id, name, key, started, shares, overlaps, reserves_gpus, exit, stop, interrupted, ending, usage, parent, traffic,
         time_limit, gpus_per_task, distribution, submit_line, memory
     }
     Attempt {
         started, shares, steps, next_step, signals_sent, exit, derived_exit, last_failed_step, faults, partition,
-        time_limit, is_backfilled, stage, suspended_since, suspended_for, mailed_percent, usage
+        time_limit, is_backfilled, stage, suspended_since, suspended_for, mailed_percent, usage, network, traffic
     }
     Job {
         id, owner, spec, submitted, hold, restarts, node_failures, attempt, ending, reason, forecast, array, dependency,
@@ -80,6 +81,8 @@ structs! {
     Term { condition, job, standing, saw_failure, is_of_array }
     Dependency { is_any, terms }
     Spread { total, min, min_rank, max, max_rank }
+    Traffic { sent_bytes, received_bytes, is_shared, is_estimated, is_incomplete }
+    NodeTraffic { node, traffic }
     Usage {
         tasks, user_millis, system_millis, cpu_millis, resident_bytes, virtual_bytes, major_faults, read_bytes,
         written_bytes
@@ -124,7 +127,10 @@ structs! {
         restarting, presence, settings, geometry
     }
     NodeSettings { features, weight, gpu_type, comment, extra }
-    Vitals { architecture, system, booted, agent_started, load, free_memory }
+    Vitals {
+        architecture, system, booted, agent_started, load, free_memory, interfaces, is_name_loopback, locked_memory
+    }
+    Interface { name, address, prefix, is_wired }
 }
 
 oneofs! {
@@ -144,7 +150,7 @@ structs! {
         name, nodes, is_default, max_time, default_time, patience, has_all_nodes, state, is_hidden, min_nodes,
         max_nodes, default_memory, priority_tier, is_exclusive
     }
-    NodeStatus { node, allocated, completing, gpus_in_use }
+    NodeStatus { node, allocated, completing, gpus_in_use, warnings }
     Cluster { name, listen, settings, partitions, nodes, reservations, licenses }
     Reservation { name, start, end, nodes, users, accounts, partition, comment, flags }
     LicenseUse { name, total, used }
@@ -214,10 +220,11 @@ structs! {
     Inventory { boot_id, address, resources, ports, attempts, vitals, geometry }
     Ports { ports }
     AttemptReport { attempt, progress, sent, check }
-    Progress { steps, trouble, is_node_unfit, stopped, epilog_failure }
+    Progress { steps, trouble, is_node_unfit, stopped, epilog_failure, traffic }
+    Metered { step, traffic }
     StepResult { step, exit, interrupted, at, usage }
     Order { attempt, action }
-    Launch { owner, time_left, kill_wait, multi_node, script, element, warning, hooks, hook_variables, cpus }
+    Launch { owner, time_left, kill_wait, multi_node, script, element, warning, hooks, hook_variables, cpus, network }
     Script { spec, variables, payload }
     TimeLeft { duration, is_suspended }
     Stop { cause, grace }
@@ -252,7 +259,7 @@ structs! {
     Terminal { rank, rows, columns }
     Interjection { rank, data }
     FileHeader { path, mode, replaces, modified, accessed }
-    Measurement { usage, processes }
+    Measurement { usage, processes, traffic }
     Process { pid, rank }
 }
 

@@ -76,6 +76,7 @@ scalars! {
     Constraint => String, String::from, |text| text.parse().map_err(Malformed::new);
     CpuBind => String, |kind| kind.to_string(), |text| text.parse().map_err(Malformed::new);
     MemBind => String, |kind| kind.to_string(), |text| text.parse().map_err(Malformed::new);
+    std::net::IpAddr => String, |address| address.to_string(), |text| text.parse().map_err(Malformed::new);
     SocketAddr => String, |address| address.to_string(), |text| text.parse().map_err(Malformed::new);
 }
 

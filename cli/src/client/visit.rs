@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use drover_model::api::{Grant, Visit};
 use drover_model::tasks::{Access, Attach, FromTasks, Measurement, Process, Program, ToTasks};
-use drover_model::{JobId, NodeName, StepId, Usage};
+use drover_model::{JobId, NodeName, NodeTraffic, StepId, Usage};
 use drover_proto::v1::tasks_client::TasksClient;
 use drover_proto::{MAX_MESSAGE, Wire, v1};
 use drover_transport::{describe, gateway};
@@ -18,6 +18,14 @@ use tonic::{Request, Status, Streaming};
 
 use super::Client;
 use crate::failure::Failure;
+
+/// What a running step has used so far.
+pub struct Measured {
+    pub usage: Usage,
+    /// Those that still run.
+    pub processes: BTreeMap<NodeName, Vec<Process>>,
+    pub traffic: Vec<NodeTraffic>,
+}
 
 /// An open stream to one node.
 pub struct NodeCall {
@@ -70,21 +78,22 @@ impl Client {
         JoinSet::from_iter(calls).join_all().await.into_iter().collect()
     }
 
-    /// What the tasks of a running step have used so far, and by node the processes that still run.
-    pub async fn measure(
-        &self,
-        job: JobId,
-        step: StepId,
-    ) -> Result<(Usage, BTreeMap<NodeName, Vec<Process>>), Failure> {
-        let grant = self.visit(Visit { job, step: Some(step), access: Access::Measure }).await?;
-        let (mut whole, mut by_node) = (grant.step.usage, BTreeMap::new());
+    /// Without a step, only the RDMA bytes mean something, and are those of the whole job.
+    pub async fn measure(&self, job: JobId, step: Option<StepId>) -> Result<Measured, Failure> {
+        let grant = self.visit(Visit { job, step, access: Access::Measure }).await?;
+        let of_job = grant.job.attempt.as_ref().filter(|_| step.is_none()).map(|attempt| &attempt.traffic);
+        let traffic = of_job.unwrap_or(&grant.step.traffic).clone();
+        let mut whole = Measured { usage: grant.step.usage, processes: BTreeMap::new(), traffic };
         for (_, mut call) in self.call_nodes(&grant).await? {
-            if let FromTasks::Measured(Measurement { usage, processes }) = call.next_within(self.patience).await? {
-                whole = whole.with(usage);
-                by_node.insert(call.node, processes);
+            if let FromTasks::Measured(Measurement { usage, processes, traffic }) =
+                call.next_within(self.patience).await?
+            {
+                whole.usage = whole.usage.with(usage);
+                traffic.into_iter().for_each(|traffic| NodeTraffic::record(&mut whole.traffic, &call.node, traffic));
+                whole.processes.insert(call.node, processes);
             }
         }
-        Ok((whole, by_node))
+        Ok(whole)
     }
 }
 

@@ -1,12 +1,13 @@
 //! `drover health`: the nodes' RDMA ports, and what keeps any node out of service.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use drover_fabric::Sysfs;
 use drover_model::api::NodeStatus;
 use drover_model::text::{joined, printable};
-use drover_model::{Check, Hold, HoldOwner, Node, NodeName, Port, Refusal};
+use drover_model::{Check, Hold, HoldOwner, Node, NodeName, Port, Refusal, hostlist};
 use serde_json::{Value, json};
 
 use crate::client::Client;
@@ -68,9 +69,24 @@ pub async fn run(arguments: Arguments) -> Outcome {
         (Some(status), true) => format!("{:#}\n", node_json(status)),
         (None, true) => format!("{:#}\n", Value::from_iter(cluster.nodes.iter().map(node_json))),
         (Some(status), false) => detail(status)?,
-        (None, false) => Layout::from_letters(NODE_FIELDS, "%#n  %#s  %#p  %h")?.render(&cluster.nodes, true),
+        (None, false) => {
+            Layout::from_letters(NODE_FIELDS, "%#n  %#s  %#p  %h")?.render(&cluster.nodes, true)
+                + &warnings(&cluster.nodes)
+        }
     };
     print(shown).map(|()| 0)
+}
+
+/// Nodes that are set up alike share a line.
+fn warnings(nodes: &[NodeStatus]) -> String {
+    let mut concerned: BTreeMap<&String, Vec<&NodeName>> = BTreeMap::new();
+    for status in nodes {
+        status.warnings.iter().for_each(|warning| concerned.entry(warning).or_default().push(&status.node.name));
+    }
+    let line = |(text, names): (&String, Vec<_>)| {
+        format!("\nWarning for {}: {}\n", hostlist::compress(names), printable(text))
+    };
+    concerned.into_iter().map(line).collect()
 }
 
 fn port_table(ports: &[Port]) -> anyhow::Result<String> {
@@ -85,6 +101,11 @@ fn detail(status: &NodeStatus) -> anyhow::Result<String> {
     let features = Some(node.features().join(", ")).filter(|list| !list.is_empty());
     let mut page =
         format!("{}: {}\nFeatures: {}\n\n{}", node.name, state(status), or_dash(&features), port_table(&node.ports)?);
+    if let Some(vitals) = &node.presence.vitals {
+        let limit = vitals.locked_memory.map_or("unlimited".into(), |bytes| format!("{} KiB", bytes >> 10));
+        writeln!(page, "Locked memory: {limit}")?;
+    }
+    page += &warnings(std::slice::from_ref(status));
     if node.hold_of(Check::Ports).is_none() {
         for (id, now) in node.lost_ports() {
             writeln!(page, "\nObserved, without a hold: {}", printable(&Port::describe(id, now)))?;
@@ -166,6 +187,7 @@ fn node_json(status: &NodeStatus) -> Value {
         "features": node.features(),
         "ports": node.ports,
         "lost_ports": node.lost_ports().map(|(id, _)| id).collect::<Vec<_>>(),
+        "warnings": status.warnings,
         "holds": node.holds.iter().map(hold).collect::<Vec<_>>(),
     })
 }

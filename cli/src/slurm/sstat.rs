@@ -5,8 +5,9 @@ use std::ffi::OsString;
 use drover_model::api::JobFilter;
 use drover_model::tasks::Process;
 use drover_model::text::joined;
-use drover_model::{Job, JobId, Step, StepId, Usage};
+use drover_model::{Job, JobId, NodeName, NodeTraffic, Step, StepId, Usage};
 
+use super::accounting::rdma;
 use super::accounting::ruled::{self, Field, Style, Styled, field, text};
 use super::accounting::units::Units;
 use super::accounting::usage::{self, StepRow};
@@ -17,6 +18,7 @@ use crate::options::{Bad, Syntax, add, opt, set};
 use crate::output::{complain, print};
 
 const PID_FORMAT: &str = "JobID,Nodelist,Pids";
+const RDMA_FORMAT: &str = "JobID,Nodelist,RDMASent,RDMAReceived,RDMAFlags";
 const DEFAULT_FORMAT: &str = "JobID,MaxVMSize,MaxVMSizeNode,MaxVMSizeTask,AveVMSize,MaxRSS,MaxRSSNode,MaxRSSTask,\
     AveRSS,MaxPages,MaxPagesNode,MaxPagesTask,AvePages,MinCPU,MinCPUNode,MinCPUTask,AveCPU,NTasks,AveCPUFreq,\
     ReqCPUFreqMin,ReqCPUFreqMax,ReqCPUFreqGov,ConsumedEnergy,MaxDiskRead,MaxDiskReadNode,MaxDiskReadTask,AveDiskRead,\
@@ -33,6 +35,7 @@ struct Options {
     units: Units,
     all_steps: bool,
     by_node: bool,
+    whole_jobs: bool,
     list_fields: bool,
     verbose: bool,
 }
@@ -62,6 +65,7 @@ const SYNTAX: Syntax<Options> = Syntax {
                 o.by_node = true;
                 add(&mut o.formats, vec![PID_FORMAT.into()])
             }),
+            opt("--rdma", "the RDMA bytes of the whole job on each node", |o, _| set(&mut o.whole_jobs, true)),
             opt("-v, --verbose", "say which steps are measured", |o, _| set(&mut o.verbose, true)),
         ],
     ],
@@ -77,7 +81,9 @@ fn selectors(list: &str) -> Result<Vec<Selector>, Failure> {
 
 struct Row {
     job: JobId,
-    step: Step,
+    /// `None` for the job as a whole.
+    step: Option<Step>,
+    rdma: Vec<NodeTraffic>,
     usage: Usage,
     nodes: String,
     processes: Vec<Process>,
@@ -88,11 +94,15 @@ impl StepRow for Row {
     const TRAFFIC_WIDTH: i32 = 12;
 
     fn step(&self) -> Option<&Step> {
-        Some(&self.step)
+        self.step.as_ref()
     }
 
     fn usage(&self) -> Option<&Usage> {
         Some(&self.usage).filter(|usage| usage.tasks > 0)
+    }
+
+    fn rdma(&self) -> &[NodeTraffic] {
+        &self.rdma
     }
 
     fn units(&self) -> Units {
@@ -106,11 +116,11 @@ impl StepRow for Row {
 
 fn fields() -> Vec<Field<Row>> {
     let own: [Field<Row>; 3] = [
-        field("JobID", -12, |r| text(format!("{}.{}", r.job, r.step.id))),
+        field("JobID", -12, |r| text(r.step.iter().fold(r.job.to_string(), |job, step| format!("{job}.{}", step.id)))),
         field("Nodelist", 20, |r| text(&r.nodes)),
         field("Pids", 20, |r| text(joined(r.processes.iter().map(|process| process.pid), ","))),
     ];
-    ruled::sorted(own.into_iter().chain(usage::fields()))
+    ruled::sorted(own.into_iter().chain(usage::fields()).chain(rdma::fields()))
 }
 
 pub async fn run(arguments: &[OsString]) -> Outcome {
@@ -124,13 +134,21 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
     if options.selectors.is_empty() {
         return Err(Failure::new("You didn't give me any jobs to stat."));
     }
-    let format = if options.formats.is_empty() { DEFAULT_FORMAT.into() } else { options.formats.join(",") };
+    let usual = if options.whole_jobs { RDMA_FORMAT } else { DEFAULT_FORMAT };
+    let format = if options.formats.is_empty() { usual.into() } else { options.formats.join(",") };
     let columns = ruled::columns(&fields, &format)?;
 
     let client = Client::new()?;
     let jobs = client.jobs(JobFilter::naming(Selector::jobs(&options.selectors))).await?;
     let (mut rows, mut status) = (Vec::new(), 0);
     for selector in &options.selectors {
+        if options.whole_jobs {
+            match options.measure_jobs(&client, selector, &jobs).await {
+                Ok(measured) => rows.extend(measured),
+                Err(failure) => status = failure.within(format_args!("JobId={selector}")).report("sstat"),
+            }
+            continue;
+        }
         // As in Slurm, it is no failure that there is nothing to measure.
         let steps = options.steps(selector, &jobs).inspect_err(|why| complain(format_args!("sstat: error: {why}")));
         for (job, step) in steps.unwrap_or_default() {
@@ -169,11 +187,42 @@ impl Options {
         if self.verbose {
             complain(format_args!("sstat: measuring StepId={job}.{} on {}", step.id, step.node_list()));
         }
-        let (usage, by_node) = client.measure(job, step.id).await?;
-        let row = |nodes, processes| Row { job, step: step.clone(), usage, nodes, processes, units: self.units };
+        let measured = client.measure(job, Some(step.id)).await?;
+        let (usage, units) = (measured.usage, self.units);
+        let row = |nodes, processes, rdma| Row { job, step: Some(step.clone()), rdma, usage, nodes, processes, units };
+        let on_node = |(node, processes): (NodeName, _)| {
+            row(node.to_string(), processes, measured.traffic.iter().filter(|it| it.node == node).cloned().collect())
+        };
         Ok(match self.by_node {
-            true => by_node.into_iter().map(|(node, processes)| row(node.to_string(), processes)).collect(),
-            false => vec![row(step.node_list(), by_node.into_values().flatten().collect())],
+            true => measured.processes.into_iter().map(on_node).collect(),
+            false => {
+                vec![row(step.node_list(), measured.processes.into_values().flatten().collect(), measured.traffic)]
+            }
         })
+    }
+
+    /// For `--rdma`: a row for each node.
+    async fn measure_jobs(&self, client: &Client, selector: &Selector, jobs: &[Job]) -> Result<Vec<Row>, Failure> {
+        if selector.step.is_some() {
+            return Err(Failure::new("--rdma is for whole jobs; for a step, give --format=RDMAByNode"));
+        }
+        let mut rows = Vec::new();
+        for job in jobs.iter().filter(|job| selector.job.names(job) && job.occupied().next().is_some()) {
+            let traffic = client.measure(job.id, None).await?.traffic;
+            rows.extend(job.shares().iter().map(|share| Row {
+                job: job.id,
+                step: None,
+                rdma: traffic.iter().filter(|it| it.node == share.node).cloned().collect(),
+                usage: Usage::default(),
+                nodes: share.node.to_string(),
+                processes: Vec::new(),
+                units: self.units,
+            }));
+        }
+        if rows.is_empty() {
+            Err(Failure::new("the job is not running; sacct has ended jobs' bytes"))
+        } else {
+            Ok(rows)
+        }
     }
 }

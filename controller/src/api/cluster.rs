@@ -32,7 +32,7 @@ pub fn describe(state: &State, started: Timestamp, with_nodes: bool) -> Cluster 
 /// What programs look for in Slurm's configuration, and what describes Drover in its terms.
 const FIXED_SETTINGS: [(&str, &str); 16] = [
     ("AccountingStorageEnforce", "none"),
-    ("AccountingStorageTRES", "cpu,mem,energy,node,billing,fs/disk,vmem,pages,gres/gpu"),
+    ("AccountingStorageTRES", "cpu,mem,energy,node,billing,fs/disk,vmem,pages,gres/gpu,ic/ofed"),
     // Programs take this for a sign that sacct works.
     ("AccountingStorageType", "accounting_storage/slurmdbd"),
     ("AccountingStoreFlags", "job_comment,job_env,job_extra,job_script"),
@@ -90,6 +90,8 @@ fn settings(config: &Config, started: Timestamp) -> Vec<Variable> {
     settings.set("MaxStepCount", u32::MAX);
     settings.set("MaxTasksPerNode", limits::COUNT);
     settings.set("MinJobAge", seconds(RECENT));
+    settings.set_or_remove("NetworkInterface", config.network_interface.as_ref());
+    settings.set("NetworkVariables", if config.network_variables { "Yes" } else { "No" });
     settings.set_or_remove("Patience", config.patience.map(seconds));
     settings.set_or_remove("Prolog", hooks.prolog.as_ref());
     settings.set_or_remove("PrologSlurmctld", config.controller_prolog.as_ref());

@@ -81,6 +81,7 @@ impl Core {
     /// Nothing of the attempt runs on `node` any more.
     pub(super) fn clear(&mut self, job: &mut Job, node: &NodeName) {
         self.interrupt_steps_on(job, node);
+        self.close_traffic(job, node);
         if let Some(attempt) = &mut job.attempt
             && let Some(index) = attempt.share_index(node)
         {

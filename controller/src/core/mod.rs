@@ -12,6 +12,7 @@ mod ending;
 mod holds;
 mod inventory;
 mod jobs;
+mod network;
 mod ports;
 mod progress;
 mod reservations;

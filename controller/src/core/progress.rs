@@ -78,6 +78,7 @@ impl Core {
             }
             _ => {}
         }
+        super::network::take_traffic(job, node, &progress.traffic);
         for result in progress.steps {
             self.take_step_result(job, node, result);
         }

@@ -45,6 +45,7 @@ impl Core {
         let has_prolog = self.state.config.controller_prolog.is_some();
         job.attempt = Some(Attempt {
             started: self.now,
+            network: self.library_variables(&start.shares),
             shares: start.shares,
             partition: Some(start.partition).filter(|name| *name != job.spec.partition),
             time_limit: Some(start.time_limit).filter(|limit| Some(*limit) != job.spec.time_limit),
@@ -107,6 +108,7 @@ impl Core {
             kill_wait: config.kill_wait,
             multi_node: job.shares().len() > 1,
             cpus: cpus.unwrap_or_default(),
+            network: self.network_variables(job, node),
             script: (job.script_node() == Some(node)).then(script),
             element: job.element(),
             warning: job.spec.warning,

@@ -115,6 +115,7 @@ impl State {
             allocated: shares.iter().map(Share::resources).sum(),
             completing: self.jobs.on(&node.name).any(|job| job.ending.is_some()),
             gpus_in_use,
+            warnings: node.warnings(&self.config),
         }
     }
 

@@ -38,6 +38,7 @@ pub struct NodeStatus {
     pub completing: bool,
     /// The numbers of the GPUs that jobs have.
     pub gpus_in_use: Vec<u32>,
+    pub warnings: Vec<String>,
 }
 
 impl NodeStatus {

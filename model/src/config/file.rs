@@ -42,6 +42,8 @@ pub struct File {
     pub requeue: Option<bool>,
     pub backfill_depth: Option<u32>,
     pub mpi: Option<Text>,
+    pub network_interface: Option<Text>,
+    pub network_variables: Option<bool>,
     pub prolog: Option<Text>,
     pub epilog: Option<Text>,
     pub task_prolog: Option<Text>,

@@ -58,6 +58,9 @@ pub struct Config {
     pub node_entries: BTreeMap<String, Vec<NodeName>>,
     pub licenses: Vec<License>,
     pub health: Health,
+    pub network_interface: Option<crate::network::InterfaceChoice>,
+    /// Whether jobs get defaults for their communication libraries.
+    pub network_variables: bool,
     /// One more than the highest index.
     pub max_array_size: u32,
     /// Cancel a job whose dependency can never be met, unless it says otherwise.
@@ -137,6 +140,8 @@ impl Default for Config {
             nodes: BTreeMap::new(),
             node_entries: BTreeMap::new(),
             licenses: Vec::new(),
+            network_interface: None,
+            network_variables: true,
             max_array_size: 1_000_001,
             kill_on_invalid_dependency: false,
             requeue: true,

@@ -43,6 +43,9 @@ impl Config {
         source.set(&mut self.mpi, &file.mpi, str::parse)?;
         self.requeue = file.requeue.unwrap_or(self.requeue);
         self.backfill_depth = file.backfill_depth.unwrap_or(self.backfill_depth);
+        let interface = |text: &str| (!text.is_empty()).then(|| text.parse()).transpose();
+        source.set(&mut self.network_interface, &file.network_interface, interface)?;
+        self.network_variables = file.network_variables.unwrap_or(self.network_variables);
         for (key, count) in &file.licenses {
             let name = key.get_ref().clone();
             if !License::is_name(&name) {

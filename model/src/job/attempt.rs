@@ -41,6 +41,10 @@ pub struct Attempt {
     pub mailed_percent: u8,
     /// Of the steps that have ended.
     pub usage: Usage,
+    /// The defaults for communication libraries, on all its nodes.
+    pub network: Vec<crate::variables::Variable>,
+    /// Of the nodes with RDMA on which it has stopped.
+    pub traffic: Vec<crate::NodeTraffic>,
 }
 
 /// Where an attempt stands with the controller's own prolog and epilog.

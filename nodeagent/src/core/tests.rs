@@ -24,6 +24,7 @@ fn start(multi_node: bool) -> Event {
         kill_wait: Duration::ZERO,
         multi_node,
         cpus: Default::default(),
+        network: Vec::new(),
         script: None,
         element: None,
         warning: None,

@@ -52,6 +52,7 @@ pub fn compose(assignment: &Assignment, setting: &Setting) -> Environment {
             None => environment.remove(OsStr::new(name)),
         };
     }
+    super::network::apply(&mut environment, &launch.network, home);
     environment.insert(variables::GATEWAY.into(), gateway.into());
     environment.insert(variables::ATTEMPT.into(), attempt.to_string().into());
     // A script finds `srun` even on a node that has nothing but the one binary.

@@ -12,6 +12,7 @@ mod files;
 mod home;
 mod hooks;
 mod launch;
+mod network;
 mod orders;
 mod pmi;
 mod sinks;

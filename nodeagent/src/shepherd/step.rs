@@ -184,7 +184,7 @@ impl Step {
 
     pub fn measure(&self) -> Measurement {
         let all = processes::descendants(Pid::this());
-        let mut whole = Measurement { usage: self.usage, processes: Vec::new() };
+        let mut whole = Measurement { usage: self.usage, ..Measurement::default() };
         for task in &self.running {
             let members = processes::members_of(&[task.process.pid], &all);
             whole.usage = whole.usage.with(usage::of_running(&members).of_rank(task.rank));

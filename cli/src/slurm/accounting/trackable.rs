@@ -25,8 +25,9 @@ pub const DISK: Trackable = Trackable { kind: "fs", name: "disk", id: 6 };
 pub const VIRTUAL_MEMORY: Trackable = Trackable { kind: "vmem", name: "", id: 7 };
 pub const PAGES: Trackable = Trackable { kind: "pages", name: "", id: 8 };
 pub const GPU: Trackable = Trackable { kind: "gres", name: "gpu", id: 1001 };
+pub const RDMA: Trackable = Trackable { kind: "ic", name: "ofed", id: 1002 };
 
-pub const ALL: [Trackable; 9] = [CPU, MEMORY, ENERGY, NODE, BILLING, DISK, VIRTUAL_MEMORY, PAGES, GPU];
+pub const ALL: [Trackable; 10] = [CPU, MEMORY, ENERGY, NODE, BILLING, DISK, VIRTUAL_MEMORY, PAGES, GPU, RDMA];
 
 /// Amounts of trackable resources, without those that are zero.
 pub struct Amounts(pub Vec<(Trackable, u64)>);

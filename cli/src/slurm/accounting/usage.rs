@@ -1,10 +1,10 @@
 //! The fields about what a step's tasks have used.
 
 use drover_model::time::long_clock;
-use drover_model::{Spread, Step, StepId, Usage};
+use drover_model::{NodeTraffic, Spread, Step, StepId, Traffic, Usage};
 
 use super::ruled::{BLANK, Field, Value, field, figure, optional, text};
-use super::trackable::{self, CPU, DISK, ENERGY, MEMORY, PAGES, Trackable, VIRTUAL_MEMORY};
+use super::trackable::{self, CPU, DISK, ENERGY, MEMORY, PAGES, RDMA, Trackable, VIRTUAL_MEMORY};
 use super::units::Units;
 
 /// A row that may be about a step.
@@ -15,6 +15,8 @@ pub trait StepRow {
     fn step(&self) -> Option<&Step>;
     /// `None` if nothing was measured.
     fn usage(&self) -> Option<&Usage>;
+    /// Empty if no node has RDMA.
+    fn rdma(&self) -> &[NodeTraffic];
     fn units(&self) -> Units;
     fn traffic(&self, bytes: u64) -> String;
 }
@@ -30,7 +32,7 @@ pub enum Measure {
 }
 
 /// How one figure is made from those of all tasks.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Summary {
     Mean,
     Most,
@@ -108,12 +110,19 @@ fn node(row: &impl StepRow, summary: Summary, measure: Measure) -> Value {
     optional(row.usage().and_then(|usage| row.step()?.node_of(summary.rank(measure, usage)?)))
 }
 
+/// Ports count for a node and not for a task, so RDMA has only a total. What was received is "in".
+pub fn rdma_amount(row: &impl StepRow, summary: Summary, measures: &[Measure]) -> Option<u64> {
+    let total = Traffic::total(row.rdma()).filter(|_| summary == Total)?;
+    Some(if measures == OUTWARD { total.sent_bytes } else { total.received_bytes })
+}
+
 /// Energy is not measured, which Slurm shows as none used.
 fn amounts(row: &impl StepRow, summary: Summary, measures: &[Measure]) -> Value {
     optional(row.usage().map(|usage| {
         let item =
             |measure: &Measure| (measure.trackable(), measure.text(summary.amount(*measure, usage), row.units()));
-        trackable::list(measures.iter().map(item).chain([(ENERGY, "0".into())]))
+        let rdma = rdma_amount(row, summary, measures).map(|bytes| (RDMA, row.units().count(bytes)));
+        trackable::list(measures.iter().map(item).chain([(ENERGY, "0".into())]).chain(rdma))
     }))
 }
 

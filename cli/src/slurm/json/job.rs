@@ -77,6 +77,7 @@ fn standing(job: &Job) -> Value {
     json!({
         "job_state": job_state(job),
         "state_reason": job.reason_name(),
+        "system_comment": or_empty(job.system_comment()),
         "state_description": or_empty(job.cause().and_then(Cause::detail)),
         "flags": Value::from_iter(flags.iter().filter(|flag| flag.1).map(|flag| flag.0)),
         "hold": job.hold.is_some(),
@@ -193,7 +194,7 @@ fn files(job: &Job) -> Value {
 fn absent() -> Value {
     let texts = "batch_features burst_buffer burst_buffer_state cluster_features container container_id cron \
         federation_origin federation_siblings_active federation_siblings_viable het_job_id_set mcs_label network \
-        selinux_context system_comment tres_bind tres_freq tres_per_socket";
+        selinux_context tres_bind tres_freq tres_per_socket";
     let zeros = "delay_boot het_job_id het_job_offset max_cpus minimum_tmp_disk_per_node preempt_time \
         preemptable_time resize_time tasks_per_board tasks_per_tres";
     let unknowns = "cores_per_socket cpu_frequency_governor cpu_frequency_maximum cpu_frequency_minimum \

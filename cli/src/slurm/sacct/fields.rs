@@ -2,14 +2,14 @@
 
 use drover_model::text::joined;
 use drover_model::time::long_clock;
-use drover_model::{Cause, Job, Timestamp};
+use drover_model::{Job, Timestamp};
 
 use super::row::{Flag, Row, reason};
 use crate::output::local_time;
 use crate::slurm::accounting::ruled::{self, BLANK, Field, Value, field, figure, optional, text};
 use crate::slurm::accounting::trackable::Amounts;
 use crate::slurm::accounting::units::cpu_clock;
-use crate::slurm::accounting::usage;
+use crate::slurm::accounting::{rdma, usage};
 use crate::slurm::{people, summary};
 
 impl Row<'_> {
@@ -123,7 +123,7 @@ pub fn all<'a>() -> Vec<Field<Row<'a>>> {
         field("Submit", 19, |r| date(Some(r.times.submitted))),
         field("SubmitLine", 20, |r| text(r.step.map_or(&r.job.spec.submit_line, |step| &step.submit_line))),
         field("Suspended", 10, |r| figure(long_clock(r.suspended()))),
-        field("SystemComment", 15, |r| r.of_job(|job| optional(job.cause().and_then(Cause::detail)))),
+        field("SystemComment", 15, |r| r.of_job(|job| optional(job.system_comment()))),
         field("SystemCPU", 10, |r| text(cpu_clock(r.used().system_millis))),
         field("Timelimit", 10, |r| time_limit(r, long_clock)),
         field("TimelimitRaw", 10, |r| time_limit(r, |seconds| (seconds / 60).to_string())),
@@ -135,5 +135,5 @@ pub fn all<'a>() -> Vec<Field<Row<'a>>> {
         field("WCKeyID", 10, |r| r.of_job(|_| figure(0))),
         field("WorkDir", 20, |r| r.of_job(|job| text(&job.spec.work_dir))),
     ];
-    ruled::sorted(own.into_iter().chain(usage::fields()))
+    ruled::sorted(own.into_iter().chain(usage::fields()).chain(rdma::fields()))
 }

@@ -5,8 +5,9 @@ use drover_model::{Cause, Job, Memory, Step, Timestamp};
 use serde_json::{Value, json};
 
 use super::row::{Flag, Row, View, reason};
-use crate::slurm::accounting::trackable::{Amounts, Trackable};
-use crate::slurm::accounting::usage::{INWARD, Measure, OUTWARD, StepRow, Summary};
+use crate::slurm::accounting::rdma;
+use crate::slurm::accounting::trackable::{Amounts, RDMA, Trackable};
+use crate::slurm::accounting::usage::{INWARD, Measure, OUTWARD, StepRow, Summary, rdma_amount};
 use crate::slurm::json::{exit, instant, merged, minutes, number, or_empty, set, unset};
 use crate::slurm::{people, summary};
 
@@ -16,8 +17,17 @@ pub fn body(records: &[JobRecord], view: &View) -> Value {
 
 fn job(record: &JobRecord, view: &View) -> Value {
     let row = Row::new(record, None, view);
-    let steps = record.steps.iter().map(|it| step(&Row::new(record, Some(it), view), it));
-    merged([identity(&row), request(&row), outcome(&row), json!({"steps": Value::from_iter(steps)})])
+    let steps = record.steps.iter().map(|it| {
+        let row = Row::new(record, Some(it), view);
+        merged([step(&row, it), rdma::json(row.rdma())])
+    });
+    merged([
+        identity(&row),
+        request(&row),
+        outcome(&row),
+        rdma::json(row.rdma()),
+        json!({"steps": Value::from_iter(steps)}),
+    ])
 }
 
 fn identity(row: &Row) -> Value {
@@ -31,7 +41,7 @@ fn identity(row: &Row) -> Value {
         "comment": {
             "administrator": or_empty(job.spec.admin_comment.as_ref()),
             "job": or_empty(job.spec.comment.as_ref()),
-            "system": or_empty(job.cause().and_then(Cause::detail)),
+            "system": or_empty(job.system_comment()),
         },
         "extra": or_empty(job.spec.extra.as_ref()),
         "group": people::group_name(job.owner.gid),
@@ -170,7 +180,8 @@ fn usage(row: &Row, summary: Summary, measures: &[Measure]) -> Value {
         }
         Some(entry)
     };
-    measures.iter().filter_map(entry).collect()
+    let rdma = rdma_amount(row, summary, measures).map(|bytes| counted(RDMA, bytes));
+    measures.iter().filter_map(entry).chain(rdma).collect()
 }
 
 fn flag(flag: Flag) -> &'static str {

@@ -1,7 +1,7 @@
 //! A job or one of its steps, as accounting sees it.
 
 use drover_model::api::JobRecord;
-use drover_model::{Cause, Exit, Job, JobState, NodeName, Step, TimeLimit, Timestamp, Usage};
+use drover_model::{Cause, Exit, Job, JobState, NodeName, NodeTraffic, Step, TimeLimit, Timestamp, Usage};
 
 use super::window::Window;
 use crate::slurm::accounting::trackable::Amounts;
@@ -254,6 +254,10 @@ impl StepRow for Row<'_> {
 
     fn usage(&self) -> Option<&Usage> {
         self.step.filter(|step| step.ending.is_some() && step.usage.tasks > 0).map(|step| &step.usage)
+    }
+
+    fn rdma(&self) -> &[NodeTraffic] {
+        self.step.map_or(self.job.traffic(), |step| if step.ending.is_some() { &step.traffic } else { &[] })
     }
 
     fn units(&self) -> Units {

@@ -90,8 +90,8 @@ async fn look<'a>(
     };
     let mut seen = Vec::new();
     for (job, step) in jobs.iter().flat_map(|job| job.steps().iter().filter(is_wanted).map(move |step| (job, step))) {
-        let by_node = match console.client.measure(job.id, step.id).await {
-            Ok((_, by_node)) => by_node,
+        let by_node = match console.client.measure(job.id, Some(step.id)).await {
+            Ok(measured) => measured.processes,
             // It has ended since it was listed.
             Err(failure) if failure.message == Refusal::UnknownJob.to_string() => continue,
             Err(failure) => return Err(failure.within(format_args!("StepId={}.{}", job.id, step.id))),

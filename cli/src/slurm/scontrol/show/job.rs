@@ -2,7 +2,7 @@
 
 use drover_model::binding::CoreUse;
 use drover_model::time::long_clock;
-use drover_model::{Cause, Job, Memory, NodeName, Share, Timestamp, hostlist};
+use drover_model::{Job, Memory, NodeName, Share, Timestamp, hostlist};
 use drover_transport::now;
 
 use super::Record;
@@ -151,7 +151,7 @@ fn work(job: &Job) -> Record {
     let mut lines = vec![format!("Command={}", or_null(spec.command.as_ref())), format!("WorkDir={}", spec.work_dir)];
     let comments = [
         ("AdminComment", spec.admin_comment.as_deref()),
-        ("SystemComment", job.cause().and_then(Cause::detail)),
+        ("SystemComment", job.system_comment()),
         ("Comment", spec.comment.as_deref()),
         ("Extra", spec.extra.as_deref()),
     ];

@@ -77,6 +77,7 @@ fn record(cluster: &Cluster, status: &NodeStatus, details: bool) -> Record {
         "CurrentWatts=0 AveWatts=0".into(),
     ]);
     lines.extend(notes(cluster, node).into_iter().flatten());
+    lines.extend((!status.warnings.is_empty()).then(|| format!("Warning={}", status.warnings.join("; "))));
     lines
 }
 
