@@ -34,7 +34,8 @@ impl Line {
 
     pub fn send(&mut self, letter: Letter) {
         let (start, bytes) = (self.outbox.len(), letter.into_bytes());
-        self.outbox.extend((bytes.len() as u64).to_be_bytes().into_iter().chain(bytes));
+        self.outbox.extend_from_slice(&(bytes.len() as u64).to_be_bytes());
+        self.outbox.extend_from_slice(&bytes);
         self.transmit(start);
     }
 

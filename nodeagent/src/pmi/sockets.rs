@@ -4,8 +4,11 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use drover_model::api::Cluster;
 use drover_model::mpi::Parent;
 use drover_model::tasks::{Attach, FromTasks, Program, ToShepherd, ToTasks};
+use drover_proto::v1::ClusterQuery;
+use drover_proto::v1::controller_client::ControllerClient;
 use drover_proto::v1::tasks_client::TasksClient;
 use drover_proto::{MAX_MESSAGE, Wire};
 use drover_transport::{dial, gateway, is_transient};
@@ -21,7 +24,7 @@ use super::wire::Version;
 use super::{Event, Events};
 use crate::frames;
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// A rank is not read while its request is open, so it cannot make the server hold more than one.
 pub async fn serve_rank(rank: u32, mut socket: UnixStream, events: Events) -> io::Result<()> {
@@ -33,7 +36,7 @@ pub async fn serve_rank(rank: u32, mut socket: UnixStream, events: Events) -> io
             Ok(None) => continue,
             Err(why) => return Ok(events.send(Event::Garbled(rank, why))),
         };
-        // A script may run one MPI program after another on the same socket.
+        // A script may run another program on the same socket, which opens in version 1 again.
         let next_version = match request.command.as_str() {
             "init" if request.get("pmi_version") == "2" => Version::Two,
             "finalize" => Version::One,
@@ -103,7 +106,7 @@ pub struct Uplink {
 
 impl Uplink {
     /// The parent's tasks may start later, and either agent may restart. If the parent is lost, srun ends the step.
-    pub async fn keep_open(self) {
+    pub async fn keep_open(mut self) {
         let mut pause = Duration::from_millis(5);
         loop {
             let Err(status) = self.converse().await;
@@ -112,8 +115,19 @@ impl Uplink {
                 return self.events.send(Event::Broken(why));
             }
             tokio::time::sleep(pause).await;
+            if pause > LONGEST_PAUSE / 4 {
+                let found = tokio::time::timeout(LONGEST_PAUSE, self.look_up_parent()).await;
+                self.parent.address = found.ok().flatten().unwrap_or(self.parent.address);
+            }
             pause = LONGEST_PAUSE.min(pause * 2);
         }
+    }
+
+    /// An agent may come back at another address.
+    async fn look_up_parent(&self) -> Option<std::net::SocketAddr> {
+        let mut controller = ControllerClient::new(dial::gateway(&self.gateway)).max_decoding_message_size(usize::MAX);
+        let cluster = controller.describe_cluster(ClusterQuery::default()).await.ok()?.into_inner();
+        Cluster::from_wire(cluster).ok()?.node(&self.parent.node)?.node.address
     }
 
     async fn converse(&self) -> Result<std::convert::Infallible, Status> {

@@ -23,6 +23,7 @@ use tokio::sync::mpsc;
 use work::Work;
 
 use super::job_options::{Command, JobOptions, Reading, try_out, with_chosen_status};
+use super::sbcast::Destination;
 use super::task_streams::{Broadcast, Manner, Printer, RawTerminal, follow_resizes, terminal_size};
 use crate::client::{Client, JobWatch};
 use crate::failure::{Failure, Outcome};
@@ -101,10 +102,10 @@ impl Launch<'_> {
             if let Some(prolog) = &options.step.prolog {
                 self.work.run_hook(prolog, "prolog_srun", &program).await?;
             }
-            self.work.broadcast(&self.client, &program, &self.ends).await
+            self.work.broadcast(&self.client, spec.work_dir.as_ref(), &self.ends).await
         };
-        signals.unless_ended(prepare).await?;
-        let status = self.run_tasks(&program, signals).await?;
+        let copy = signals.unless_ended(prepare).await?;
+        let status = self.run_tasks(&program, copy, signals).await?;
         if let Some(epilog) = &options.step.epilog
             && let Err(failure) = signals.unless_ended(self.work.run_hook(epilog, "epilog_srun", &program)).await
         {
@@ -113,7 +114,7 @@ impl Launch<'_> {
         Ok(status)
     }
 
-    async fn run_tasks(&self, program: &Program, signals: &mut Signals) -> Outcome {
+    async fn run_tasks(&self, program: &Program, copy: Option<Destination<'_>>, signals: &mut Signals) -> Outcome {
         let Ends { options, grant } = self.ends;
         let (controls, queues): (Vec<_>, Vec<_>) = grant.tickets.iter().map(|_| mpsc::unbounded_channel()).unzip();
         let nodes = Broadcast(controls);
@@ -128,7 +129,7 @@ impl Launch<'_> {
         let (events, printed) = mpsc::channel(64);
         for (index, ((ticket, share), controls)) in grant.tickets.iter().zip(&grant.step.shares).zip(queues).enumerate()
         {
-            let program = self.work.for_node(program, &self.ends, index);
+            let program = self.work.for_node(program, &self.ends, index, copy.as_ref());
             let stream = NodeStream {
                 client: self.client.clone(),
                 index,

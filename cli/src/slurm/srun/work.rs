@@ -15,7 +15,7 @@ use super::multi_prog::Plan;
 use crate::client::Client;
 use crate::failure::Failure;
 use crate::slurm::job_options::{JobOptions, current_umask};
-use crate::slurm::sbcast;
+use crate::slurm::sbcast::{self, Destination};
 use crate::slurm::task_streams::terminal_size;
 
 /// What `--preserve-env` leaves as it is.
@@ -79,14 +79,14 @@ impl Work {
         })
     }
 
-    pub fn for_node(&self, common: &Program, ends: &Ends, index: usize) -> Program {
+    pub fn for_node(&self, common: &Program, ends: &Ends, index: usize, copy: Option<&Destination>) -> Program {
         let (mut program, share) = (common.clone(), &ends.grant.step.shares[index]);
         program.world.iter_mut().for_each(|world| world.parent = parent(ends.grant, index));
         if let Some(plan) = &self.plan {
             program.arguments_by_task =
                 share.ranks.iter().map(|rank| plan.arguments(*rank, &self.words[1..])).collect();
         }
-        if let Some(copy) = copy(common, ends) {
+        if let Some(copy) = copy {
             let path = copy.on(&ends.grant.job, &share.node, index);
             let words = [OsStr::new(&path)].into_iter().chain(self.words[1..].iter().map(OsString::as_os_str));
             program.arguments = pack(words.map(OsStr::as_encoded_bytes));
@@ -94,15 +94,32 @@ impl Work {
         program
     }
 
-    /// For `--bcast`, if that was given.
-    pub async fn broadcast(&self, client: &Client, program: &Program, ends: &Ends<'_>) -> Result<(), Failure> {
-        let Some(copy) = copy(program, ends) else { return Ok(()) };
+    /// For `--bcast`, if that was given. Says where the program now is.
+    pub async fn broadcast<'a>(
+        &self,
+        client: &Client,
+        work_dir: &'a Path,
+        ends: &Ends<'a>,
+    ) -> Result<Option<Destination<'a>>, Failure> {
+        let Ends { options, grant } = ends;
+        let Some(pattern) = options.step.bcast.as_deref() else { return Ok(None) };
         let name = self.executable();
         let search_path = std::env::var_os("PATH").filter(|_| name.components().count() == 1).unwrap_or_default();
-        let mut candidates = std::env::split_paths(&search_path).map(|searched| copy.dir.join(searched).join(name));
-        let source: PathBuf = candidates.find(|path| path.is_file()).unwrap_or_else(|| copy.dir.join(name));
+        let mut candidates = std::env::split_paths(&search_path).map(|searched| work_dir.join(searched).join(name));
+        let source: PathBuf = candidates.find(|path| path.is_file()).unwrap_or_else(|| work_dir.join(name));
         let settings = sbcast::Settings { replaces: true, ..sbcast::Settings::default() };
-        sbcast::send(client, &source, &copy, &settings).await.map_err(|failure| failure.with_status(1))
+        let send = async |dir| {
+            let copy = Destination { job: grant.job.id, step: Some(grant.step.id), dir, pattern };
+            sbcast::send(client, &source, &copy, &settings).await.map(|()| Some(copy))
+        };
+        match send(work_dir).await {
+            // That is where the tasks go on a node that lacks the working directory.
+            Err(failure) if pattern.is_empty() && i32::from(failure.status) == nix::libc::ENOENT => {
+                send(Path::new("/tmp")).await
+            }
+            sent => sent,
+        }
+        .map_err(|failure| failure.with_status(1))
     }
 
     /// `--prolog` or `--epilog`, which gets the step's command line as its arguments.
@@ -130,19 +147,15 @@ fn parent(grant: &Grant, index: usize) -> Option<Parent> {
     Some(Parent { node: share.node.clone(), address: ticket.address, credential: ticket.exchange.clone()? })
 }
 
-/// Where `--bcast` puts the program.
-fn copy<'a>(program: &'a Program, Ends { options, grant }: &Ends<'a>) -> Option<sbcast::Destination<'a>> {
-    let (pattern, dir) = (options.step.bcast.as_deref()?, Path::new(&program.work_dir));
-    Some(sbcast::Destination { job: grant.job.id, step: Some(grant.step.id), dir, pattern })
-}
-
 fn step_variables(options: &JobOptions, spec: &JobSpec, grant: &Grant) -> Vec<Variable> {
     let of_step = variables::for_step(&grant.cluster, &grant.job, &grant.step, &spec.request);
     let mut variables = Variables([of_step, options.told()].concat());
     let is_preserved =
         |name: &str| options.step.preserve_env && COUNTS.contains(&name) && std::env::var_os(name).is_some();
     variables.0.retain(|variable| !is_preserved(&variable.name));
-    let own_address = grant.tickets.first().and_then(|ticket| address_towards(ticket.address));
+    // A node on this very host may be known by a loopback address, which is no use to the others.
+    let peer = grant.tickets.iter().map(|ticket| ticket.address).min_by_key(|address| address.ip().is_loopback());
+    let own_address = peer.and_then(address_towards);
     variables.set_or_remove("SLURM_LAUNCH_NODE_IPADDR", own_address);
     variables.set_or_remove("SLURM_SRUN_COMM_HOST", own_address);
     variables.set_or_remove("SLURM_MPI_TYPE", options.step.mpi.map(Mpi::name));

@@ -143,7 +143,8 @@ pub const GROUPS: &[Group] = &[
         "AllowSpecResourcesUsage=NO|0 CoreSpecPlugin=none",
     ),
     unsupported("Drover gives jobs no namespaces of their own", "ChosLoc JobContainerType=none NamespaceType=none"),
-    unsupported("Drover has no PMI yet, so srun does not start MPI ranks; use mpirun", "MpiDefault=none MpiParams"),
+    unneeded("srun offers PMI-1, PMI-2 and PMIx all at once; `mpi` narrows that", "MpiDefault"),
+    unsupported("Drover reserves no ports for MPI", "MpiParams"),
     unsupported("Drover does not set up a network for each job", "SwitchParameters SwitchType=none"),
     unsupported("Drover loads no SPANK plugins, and jobs open no PAM session", "PlugStackConfig UsePAM=NO|0"),
     unsupported(

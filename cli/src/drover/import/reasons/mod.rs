@@ -32,7 +32,7 @@ pub const OTHER_FILES: [(&str, &str); 12] = [
     ("helpers.conf", "Drover does not reboot nodes to change their features"),
     ("job_container.conf", "Drover gives jobs no namespaces of their own"),
     ("job_submit.lua", "Drover runs no Lua; a program named by submit_filter can edit or reject jobs"),
-    ("mpi.conf", "Drover has no PMI yet"),
+    ("mpi.conf", "Drover's PMI and PMIx need no settings"),
     ("oci.conf", "Drover does not start containers"),
     ("plugstack.conf", "Drover loads no SPANK plugins"),
     ("slurmdbd.conf", "accounting is in the controller's own database, and earlier records are not taken over"),
