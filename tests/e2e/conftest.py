@@ -48,7 +48,9 @@ class Local(Cluster):
     @staticmethod
     def alive(pid):
         try:
-            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+            # The first thread is a zombie while the others still hold the process's files and locks.
+            is_zombie = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+            return not is_zombie or len(os.listdir(f"/proc/{pid}/task")) > 1
         except (FileNotFoundError, ProcessLookupError):
             return False
 
