@@ -83,7 +83,9 @@ impl Shepherd {
 fn called_abort(rank: u32, status: i32, message: &str) -> Abort {
     let message: String = message.trim().chars().take(500).collect();
     let colon = if message.is_empty() { "" } else { ": " };
-    Abort { rank, status: status as u8, reason: format!("called MPI_Abort with {status}{colon}{message}") }
+    // MPICH aborts with a number of its own when a call fails.
+    let deed = if status.unsigned_abs() > 1 << 16 { "was aborted by MPI with error" } else { "called MPI_Abort with" };
+    Abort { rank, status: status as u8, reason: format!("{deed} {status}{colon}{message}") }
 }
 
 /// The process must have one thread so far. It serves until `leash` is closed, and writes the ranks' news to `news`.

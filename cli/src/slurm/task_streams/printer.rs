@@ -4,15 +4,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io::ErrorKind;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use drover_model::hostlist::ranges;
 use drover_model::tasks::{Output, TaskEvent, TaskExit, ToTasks};
 use drover_model::text::printable;
 use drover_model::{Exit, NodeName, Step};
 use nix::sys::signal::Signal;
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
+use tokio::time::timeout_at;
 
 use super::vigil::{Casualty, Vigil};
 use super::{Broadcast, News, Writer};
@@ -20,8 +21,6 @@ use crate::output::complain;
 
 /// Between SIGTERM and SIGKILL, for `--kill-on-bad-exit`.
 const GRACE_AFTER_A_BAD_EXIT: Duration = Duration::from_secs(5);
-/// For the other ranks to end too, after one has done so with success but without `MPI_Finalize`.
-const TIME_TO_FOLLOW: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Default)]
 pub struct Manner {
@@ -55,7 +54,7 @@ pub struct Printer {
     status: u8,
     vigil: Vigil,
     /// The exit of the rank that has ended the step.
-    failure: Arc<OnceLock<Exit>>,
+    failure: Option<Exit>,
 }
 
 impl Printer {
@@ -70,17 +69,19 @@ impl Printer {
             tasks,
             status: 0,
             vigil: Vigil::default(),
-            failure: Arc::default(),
+            failure: None,
         }
     }
 
     /// Returns the exit status once every node has finished or is lost.
     pub fn run(mut self, mut arrivals: mpsc::Receiver<(usize, News)>) -> u8 {
-        while let Some((node, news)) = arrivals.blocking_recv() {
+        while let Some((node, news)) = self.next(&mut arrivals) {
             if !matches!(news, News::Event(TaskEvent::Exited(_))) {
                 self.report_exits();
             }
-            let casualty = if let News::Event(event) = &news { self.vigil.note(event) } else { None };
+            if let News::Event(event) = &news {
+                self.vigil.note(Instant::now(), event);
+            }
             match news {
                 News::Event(TaskEvent::Output(Output { rank, is_stderr, data })) => {
                     self.write(rank, is_stderr, &data, false)
@@ -91,31 +92,32 @@ impl Printer {
                 News::Event(TaskEvent::Joined(_) | TaskEvent::Finalized(_) | TaskEvent::Aborted(_)) => {}
                 News::Lost(reason) => self.note_end(node, &reason),
             }
-            casualty.into_iter().for_each(|casualty| self.end_step(casualty));
             if arrivals.is_empty() {
                 self.report_exits();
             }
         }
         self.writer.ranks().for_each(|rank| self.flush(rank));
-        self.failure.get().map_or(self.status, |exit| exit.shell_status())
+        self.vigil.last_verdict().into_iter().for_each(|casualty| self.end_step(casualty));
+        self.failure.map_or(self.status, Exit::shell_status)
     }
 
-    fn end_step(&mut self, Casualty { rank, exit, reason, may_be_harmless }: Casualty) {
+    /// Ends the step meanwhile, if a rank has failed.
+    fn next(&mut self, arrivals: &mut mpsc::Receiver<(usize, News)>) -> Option<(usize, News)> {
+        loop {
+            self.vigil.verdict(Instant::now()).into_iter().for_each(|casualty| self.end_step(casualty));
+            let Some(due) = self.vigil.verdict_due() else { return arrivals.blocking_recv() };
+            if let Ok(arrival) = Handle::current().block_on(timeout_at(due.into(), arrivals.recv())) {
+                return arrival;
+            }
+        }
+    }
+
+    fn end_step(&mut self, Casualty { rank, exit, reason, .. }: Casualty) {
         self.report_exits();
         let node = self.step.node_of(rank).map_or("an unknown node", NodeName::as_str);
-        let message = format!("ending the step: rank {rank} on {node} {}", printable(&reason));
-        let (manner, tasks, failure) = (self.manner, self.tasks.clone(), self.failure.clone());
-        let end = move || {
-            manner.error(message);
-            tasks.send(&ToTasks::Fail(*failure.get_or_init(|| exit)));
-        };
-        match may_be_harmless {
-            true => drop(std::thread::spawn(|| {
-                std::thread::sleep(TIME_TO_FOLLOW);
-                end()
-            })),
-            false => end(),
-        }
+        self.manner.error(format_args!("ending the step: rank {rank} on {node} {}", printable(&reason)));
+        self.tasks.send(&ToTasks::Fail(exit));
+        self.failure = Some(exit);
     }
 
     fn flush(&mut self, rank: u32) {
@@ -141,7 +143,7 @@ impl Printer {
         self.nodes[node].1.remove(&rank);
         self.status = self.status.max(exit.shell_status());
         // Once a rank has failed, the ends of the others would only bury that.
-        if exit != Exit::SUCCESS && exit != Exit::signal(Signal::SIGPIPE as u8) && self.failure.get().is_none() {
+        if exit != Exit::SUCCESS && exit != Exit::signal(Signal::SIGPIPE as u8) && self.failure.is_none() {
             self.unreported.entry((node, exit)).or_default().insert(rank);
         }
         if exit != Exit::SUCCESS && std::mem::take(&mut self.manner.kills_on_bad_exit) {

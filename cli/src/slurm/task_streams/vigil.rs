@@ -1,12 +1,28 @@
-//! Notices the first rank of an MPI program to fail. The others would wait for it for ever.
+//! Finds the first rank of an MPI program to fail. The others would wait for it for ever.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use drover_model::Exit;
 use drover_model::mpi::Abort;
 use drover_model::tasks::{TaskEvent, TaskExit};
+use nix::libc::{SIGABRT, SIGPIPE};
 
 use super::printer::describe;
+
+/// Ranks that notice a crash abort, and the news of that can overtake the news of the crash.
+const TIME_FOR_OTHER_NEWS: Duration = Duration::from_millis(300);
+/// Some programs never call `MPI_Finalize`, so after an exit with success the other ranks may be about to follow.
+const TIME_TO_FOLLOW: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Left,
+    Aborted,
+    Failed,
+    /// By a signal that another rank's end does not explain.
+    Crashed,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Casualty {
@@ -15,22 +31,22 @@ pub struct Casualty {
     pub exit: Exit,
     /// It follows the rank's name.
     pub reason: String,
-    /// It exited with success, as the others may be about to. Some programs never call `MPI_Finalize`.
-    pub may_be_harmless: bool,
+    kind: Kind,
 }
 
 #[derive(Default)]
 pub struct Vigil {
     joined: HashSet<u32>,
     finalized: HashSet<u32>,
-    /// It came while no rank had used PMI, so that the step might have been no MPI program.
+    /// The worst of those that came while no rank had used PMI, so that the step might have been no MPI program.
     early_exit: Option<TaskExit>,
-    has_casualty: bool,
+    /// The likeliest first cause so far, and when that is final.
+    suspect: Option<(Casualty, Instant)>,
+    is_over: bool,
 }
 
 impl Vigil {
-    /// It finds at most one casualty, and none among tasks that were stopped.
-    pub fn note(&mut self, event: &TaskEvent) -> Option<Casualty> {
+    pub fn note(&mut self, now: Instant, event: &TaskEvent) {
         let casualty = match event {
             TaskEvent::Joined(rank) => {
                 self.joined.insert(*rank);
@@ -41,30 +57,95 @@ impl Vigil {
                 self.finalized.insert(*rank);
                 None
             }
-            TaskEvent::Aborted(Abort { rank, status, reason }) => Some(Casualty {
-                rank: *rank,
-                exit: Exit::code(*status),
-                reason: reason.clone(),
-                may_be_harmless: false,
-            }),
+            TaskEvent::Aborted(Abort { rank, status, reason }) => {
+                Some(Casualty { rank: *rank, exit: Exit::code(*status), reason: reason.clone(), kind: Kind::Aborted })
+            }
+            // Tasks that were told to stop keep their grace.
             TaskEvent::Exited(end) if end.was_stopped => {
-                self.has_casualty = true;
+                (self.is_over, self.suspect) = (true, None);
                 None
             }
             TaskEvent::Exited(end) if self.joined.is_empty() => {
-                self.early_exit.get_or_insert(*end);
+                self.early_exit = self.early_exit.filter(|first| first.exit != Exit::SUCCESS).or(Some(*end));
                 None
             }
             TaskEvent::Exited(end) if !self.finalized.contains(&end.rank) => Some(self.of_exit(*end)),
             _ => None,
         };
-        casualty.filter(|_| !std::mem::replace(&mut self.has_casualty, true))
+        if let Some(casualty) = casualty.filter(|_| !self.is_over) {
+            self.consider(now, casualty);
+        }
+    }
+
+    fn consider(&mut self, now: Instant, casualty: Casualty) {
+        let due = now + if casualty.kind == Kind::Left { TIME_TO_FOLLOW } else { TIME_FOR_OTHER_NEWS };
+        let (suspect, final_at) = self.suspect.get_or_insert((casualty.clone(), due));
+        *final_at = due.min(*final_at);
+        let is_likelier = match (suspect.kind, casualty.kind) {
+            (Kind::Left, Kind::Failed | Kind::Crashed) | (Kind::Failed, Kind::Crashed) => true,
+            (Kind::Aborted, Kind::Crashed) => casualty.rank != suspect.rank,
+            _ => false,
+        };
+        if is_likelier {
+            *suspect = casualty;
+        }
     }
 
     fn of_exit(&self, TaskExit { rank, exit, .. }: TaskExit) -> Casualty {
         let missed = if self.joined.contains(&rank) { "without MPI_Finalize" } else { "before MPI_Init" };
-        let may_be_harmless = exit == Exit::SUCCESS;
+        let kind = match i32::from(exit.signal) {
+            _ if exit == Exit::SUCCESS => Kind::Left,
+            0 | SIGABRT | SIGPIPE => Kind::Failed,
+            _ => Kind::Crashed,
+        };
         let reason = format!("ended {missed} ({})", describe(exit));
-        Casualty { rank, exit: if may_be_harmless { Exit::code(1) } else { exit }, reason, may_be_harmless }
+        Casualty { rank, exit: if kind == Kind::Left { Exit::code(1) } else { exit }, reason, kind }
+    }
+
+    pub fn verdict_due(&self) -> Option<Instant> {
+        self.suspect.as_ref().map(|(_, final_at)| *final_at)
+    }
+
+    /// There is at most one.
+    pub fn verdict(&mut self, now: Instant) -> Option<Casualty> {
+        let (casualty, _) = self.suspect.take_if(|(_, final_at)| *final_at <= now)?;
+        self.is_over = true;
+        Some(casualty)
+    }
+
+    /// For when every task has ended before a verdict was due.
+    pub fn last_verdict(&mut self) -> Option<Casualty> {
+        self.suspect.take().map(|(casualty, _)| casualty).filter(|casualty| casualty.kind != Kind::Left)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn exited(rank: u32, exit: Exit) -> TaskEvent {
+        TaskEvent::Exited(TaskExit { rank, exit, was_stopped: false })
+    }
+
+    fn blamed(events: &[TaskEvent]) -> Option<(u32, Exit)> {
+        let (mut vigil, start) = (Vigil::default(), Instant::now());
+        events.iter().for_each(|event| vigil.note(start, event));
+        vigil.verdict(start + TIME_TO_FOLLOW).map(|casualty| (casualty.rank, casualty.exit))
+    }
+
+    #[test]
+    fn a_crash_is_the_cause_of_an_abort_that_overtakes_it() {
+        let (joined, crash) = (TaskEvent::Joined(0), Exit::signal(11));
+        let abort = TaskEvent::Aborted(Abort { rank: 0, status: 15, reason: String::new() });
+        assert_eq!(blamed(&[joined.clone(), abort.clone(), exited(1, crash)]), Some((1, crash)));
+        assert_eq!(blamed(&[joined, abort, exited(0, crash), exited(1, Exit::signal(6))]), Some((0, Exit::code(15))));
+    }
+
+    #[test]
+    fn exits_count_only_in_an_mpi_program_and_before_finalising() {
+        let early = [exited(2, Exit::SUCCESS), exited(1, Exit::code(3))];
+        assert_eq!(blamed(&early), None);
+        assert_eq!(blamed(&[&early[..], &[TaskEvent::Joined(0)]].concat()), Some((1, Exit::code(3))));
+        assert_eq!(blamed(&[TaskEvent::Joined(0), TaskEvent::Finalized(0), exited(0, Exit::code(3))]), None);
     }
 }
