@@ -147,7 +147,7 @@ pub enum FromTasks {
     /// The tasks have read this many bytes of input.
     InputTaken(u64),
     /// The one answer to `Access::Measure`.
-    Measured(Measurement),
+    Measured(Box<Measurement>),
     /// With `Access::Exchange`: a piece of the letters for the caller.
     Exchanged(Input),
 }

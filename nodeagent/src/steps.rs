@@ -93,7 +93,7 @@ impl Tasks for Steps {
             _ => None,
         };
         let with_traffic = move |message| match message {
-            FromTasks::Measured(measured) => FromTasks::Measured(Measurement { traffic, ..measured }),
+            FromTasks::Measured(measured) => FromTasks::Measured(Box::new(Measurement { traffic, ..*measured })),
             other => other,
         };
 

@@ -85,9 +85,8 @@ impl Client {
         let traffic = of_job.unwrap_or(&grant.step.traffic).clone();
         let mut whole = Measured { usage: grant.step.usage, processes: BTreeMap::new(), traffic };
         for (_, mut call) in self.call_nodes(&grant).await? {
-            if let FromTasks::Measured(Measurement { usage, processes, traffic }) =
-                call.next_within(self.patience).await?
-            {
+            if let FromTasks::Measured(measured) = call.next_within(self.patience).await? {
+                let Measurement { usage, processes, traffic } = *measured;
                 whole.usage = whole.usage.with(usage);
                 traffic.into_iter().for_each(|traffic| NodeTraffic::record(&mut whole.traffic, &call.node, traffic));
                 whole.processes.insert(call.node, processes);

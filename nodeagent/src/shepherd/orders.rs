@@ -63,7 +63,7 @@ impl Shepherd {
             // Its srun is on the way.
             (Access::Watch, None) if !is_over => self.keep_waiting(connection, attach),
             (Access::Measure, step) => {
-                connection.send(FromTasks::Measured(step.map(|step| step.measure()).unwrap_or_default()))
+                connection.send(FromTasks::Measured(step.map(|step| step.measure().into()).unwrap_or_default()))
             }
             (Access::Files, _) if self.kill_at.is_none() => files::receive(&self.launcher, connection),
             _ => streams::turn_away(connection, self.progress.trouble.as_ref().map(|trouble| &trouble.cause)),
