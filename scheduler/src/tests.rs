@@ -290,6 +290,32 @@ proptest! {
     }
 
     #[test]
+    fn idle_threads_are_paid_for_and_the_jobs_own_step_fits(
+        (sockets, cores_per_socket, threads_per_core) in (1u32..3, 1u32..5, 1u32..5),
+        (threads, tasks_per_core, tasks_per_socket) in (prop::option::of(1u32..4), prop::option::of(1u32..3), prop::option::of(1u32..4)),
+        words in "n[1-6] (c[1-3] )?(X )?",
+        memory in prop::option::of(1000u64..5000),
+    ) {
+        let geometry = Some(binding::Geometry { sockets, cores_per_socket, threads_per_core });
+        let nodes = [1, 2].map(|number| Node { geometry, ..node(number, sockets * cores_per_socket * threads_per_core, 0) });
+        let cores = binding::CoreUse { threads_per_core: threads, tasks_per_core, tasks_per_socket, spreads: false };
+        let request = Request { cores, memory: memory.map(|each| Memory::PerCpu(Megabytes(each))), ..request(&words) };
+        let mut job = job(1, request.clone());
+        for Start { shares, .. } in plan_for(&nodes, std::slice::from_ref(&job)).starts {
+            for share in &shares {
+                prop_assert!(Room::of(&nodes[0], []).holds(share));
+                prop_assert!(cores.used_of(share.cpus, threads_per_core) >= share.tasks * request.task_cpus());
+                prop_assert!(tasks_per_core.is_none_or(|each| share.tasks * threads_per_core <= each * share.cpus));
+                prop_assert!(tasks_per_socket.is_none_or(|each| share.tasks <= each * sockets));
+            }
+            let planned: Vec<usize> = shares.iter().map(|share| share.tasks as usize).collect();
+            job.attempt = Some(Attempt { shares, ..Attempt::default() });
+            let step = lay_out_step(&job, &StepRequest::default()).unwrap();
+            prop_assert_eq!(Vec::from_iter(step.iter().map(|share| share.ranks.len())), planned);
+        }
+    }
+
+    #[test]
     fn no_backfilled_job_delays_the_first_that_waits(
         nodes in any_nodes(),
         queue in prop::collection::vec("(N[1-3] )?(c[1-4] )?(X )?t[1-9]", 1..12),

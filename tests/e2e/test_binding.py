@@ -166,5 +166,6 @@ def test_nodes_that_share_a_host_bind_only_to_cpus_that_are_named(c):
     assert c.run("srun -N2 --cpu-bind=cores true").err.count("tasks are not bound") == 1
     assert allowed(c, f"srun --cpu-bind=map_cpu:{max(host)}") == [{max(host)}]
     assert "the host lacks some of the CPUs" in c.run("srun --cpu-bind=map_cpu:8191 true").err
+    c.refused("srun --mem-bind=prefer true", "prefer needs a type", rc=255)
     for option, words in [("cpu-bind=core_s", "core_s"), ("cpu-bind=mask_cpu:0", "a mask"), ("mem-bind=sort", "sort")]:
         c.refused(f"srun --{option} true", words, rc=255)

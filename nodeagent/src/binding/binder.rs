@@ -92,6 +92,7 @@ impl Binder {
         let (host, tasks) = (self.ledger.cpus(), credential.ranks.len());
         let unbound = Ok(vec![Vec::new(); tasks]);
         let is_plain = binding.cores == CoreUse::default()
+            && binding.memory != Some(MemBind::Local)
             && [binding.over_sockets, binding.over_cores] == [Dealing::default(); 2];
         let (sets, warning) = match binding.cpu {
             Some(CpuBind::None) => return (unbound, None),
@@ -130,9 +131,6 @@ fn is_bound(binding: &Binding, cpus: &[u32]) -> bool {
 fn cpu_kind(binding: &Binding, cpus: &[u32]) -> String {
     match &binding.cpu {
         _ if !is_bound(binding, cpus) => "cpu-bind=NONE".into(),
-        Some(unit @ (CpuBind::Threads | CpuBind::Cores | CpuBind::Sockets | CpuBind::NumaNodes)) => {
-            format!("cpu-bind-{unit}=MASK")
-        }
         Some(CpuBind::Rank) => "cpu-bind=RANK".into(),
         Some(CpuBind::RankNumaNode) => "cpu-bind=LDRANK".into(),
         Some(CpuBind::Cpus(list)) if list.is_map => "cpu-bind=MAP ".into(),
@@ -146,7 +144,7 @@ fn memory_kind(binding: &Binding) -> String {
         None | Some(MemBind::None) => "NONE",
         Some(MemBind::Local) => "LOC",
         Some(MemBind::Rank) => "RANK",
-        Some(MemBind::NumaNodes(list)) if list.is_map => "MAP ",
+        Some(MemBind::NumaNodes(list)) if list.is_map => "MAP",
         Some(MemBind::NumaNodes(_)) => "MASK",
     };
     format!("mem-bind{}{kind}", if binding.only_prefers_memory { " PREFER " } else { "=" })
@@ -158,7 +156,9 @@ fn variables(sets: &[Vec<u32>], binding: &Binding) -> Vec<Variable> {
         _ if !sets.iter().any(|cpus| is_bound(binding, cpus)) => {
             (binding.cpu.is_some() || binding.reports_cpus).then(|| "none".into())
         }
-        Some(listed @ (CpuBind::Cpus(_) | CpuBind::CpusOfNumaNodes(_))) => Some(listed.to_string()),
+        Some(listed @ (CpuBind::Rank | CpuBind::RankNumaNode | CpuBind::Cpus(_) | CpuBind::CpusOfNumaNodes(_))) => {
+            Some(listed.to_string())
+        }
         _ => Some(format!("mask_cpu:{}", joined(sets.iter().map(|cpus| hex_mask(cpus)), ","))),
     };
     let whole = whole.filter(|text| text.len() <= LONGEST_LIST);

@@ -26,7 +26,7 @@ impl Topology {
         let (cpus, is_shared) = match stand_in {
             Some(cpus) => (cpus, shares_host),
             None => {
-                let cpus = read(Path::new("/sys"), allowed_cpus()).unwrap_or_default();
+                let cpus = read(Path::new("/sys"), allowed("Cpus")).unwrap_or_default();
                 let is_shared = shares_host || has_quota(&cpus);
                 (cpus, is_shared)
             }
@@ -52,10 +52,10 @@ impl Topology {
     }
 }
 
-/// This process's affinity.
-pub fn allowed_cpus() -> Option<Vec<u32>> {
+/// The `Cpus` or the `Mems` that this process may use.
+pub fn allowed(what: &str) -> Option<Vec<u32>> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
-    list(status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"))?)
+    list(status.lines().find_map(|line| line.strip_prefix(what)?.strip_prefix("_allowed_list:"))?)
 }
 
 fn list(text: &str) -> Option<Vec<u32>> {

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use nix::libc::{self, c_int, c_ulong};
 
 use crate::binding::binder::TaskBinding;
-use crate::binding::topology::allowed_cpus;
+use crate::binding::topology::allowed;
 
 /// A program that cannot be bound, as when a CPU has gone offline, is only slower. So it starts all the same.
 pub fn apply(
@@ -15,7 +15,7 @@ pub fn apply(
     node: &str,
 ) {
     let outcome = (!cpus.is_empty()).then(|| set_affinity(cpus));
-    let shown = if cpus.is_empty() && cpu_report.is_some() { &allowed_cpus().unwrap_or_default() } else { cpus };
+    let shown = if cpus.is_empty() && cpu_report.is_some() { &allowed("Cpus").unwrap_or_default() } else { cpus };
     tell(node, "CPUs", cpu_report.as_deref(), shown, outcome);
 
     let (mode, numa_nodes) = match numa_nodes.first_chunk::<1>().filter(|_| *only_prefers_memory) {
@@ -23,7 +23,9 @@ pub fn apply(
         None => (libc::MPOL_BIND, &numa_nodes[..]),
     };
     let outcome = (!numa_nodes.is_empty()).then(|| set_memory_policy(mode, numa_nodes));
-    tell(node, "NUMA nodes", memory_report.as_deref(), numa_nodes, outcome);
+    let is_open = numa_nodes.is_empty() && memory_report.is_some();
+    let shown = if is_open { &allowed("Mems").unwrap_or_default() } else { numa_nodes };
+    tell(node, "NUMA nodes", memory_report.as_deref(), shown, outcome);
 }
 
 fn tell(node: &str, what: &str, report: Option<&str>, set: &[u32], outcome: Option<nix::Result<()>>) {

@@ -86,7 +86,10 @@ fn mem_bind(options: &mut JobOptions, text: &str) -> Result<(), Bad> {
             kind => binding.memory = Some(kind.parse()?),
         }
     }
-    Ok(())
+    match binding.only_prefers_memory && binding.memory.is_none() {
+        true => Err(Bad::Value("prefer needs a type, as in prefer,local".into())),
+        false => Ok(()),
+    }
 }
 
 impl JobOptions {
