@@ -76,8 +76,9 @@ class Lab:
             f"echo {name}:x:{uid}:{uid}::/tmp/{name}:/bin/sh >> /etc/passwd; echo {name}:x:{uid}: >> /etc/group"
             for name, uid in USERS.items()
         )
+        docker = "modprobe bridge; ip link add docker0 up type bridge; ip addr add 172.17.0.1/16 dev docker0"
         self.lines(
-            f"set -e; cp drover /usr/bin; {links}; {users}; echo team:x:3000:bob >> /etc/group",
+            f"set -e; cp drover /usr/bin; {links}; {users}; {docker}; echo team:x:3000:bob >> /etc/group",
             node=node,
         )
 
