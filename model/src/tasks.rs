@@ -183,6 +183,8 @@ pub enum TaskEvent {
     /// This rank has begun to use PMI.
     Joined(u32),
     Finalized(u32),
+    /// Its program has ended without that, though its task, such as a script around it, may live on.
+    Vanished(u32),
     Aborted(crate::mpi::Abort),
     /// The last event.
     Done,

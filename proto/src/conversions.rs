@@ -266,7 +266,7 @@ structs! {
 oneofs! {
     Route in route { SrunForRank, File; Srun }
     ToTasks in to_tasks { Attach, Input, Received, Signal, Resize, Interject, File, Fail, Neighbour; Stop }
-    TaskEvent in task_event { Output, Exited, Notice, Joined, Finalized, Aborted; Done }
+    TaskEvent in task_event { Output, Exited, Notice, Joined, Finalized, Aborted, Vanished; Done }
     FromTasks in from_tasks { Event, InputTaken, Measured, Exchanged; }
     ToShepherd in to_shepherd { Assign, Command, Serve; Adopt }
 }

@@ -114,10 +114,31 @@ def test_the_first_rank_to_fail_ends_the_step_and_is_named(c, library):
         c.becomes(lambda status=status: c.lines(f"sacct -nP --name {status} -o ExitCode")[-1:], [recorded])
 
 
-def test_a_rank_that_dies_inside_a_script_ends_the_step(c):
-    c.refused(
-        f"srun -w node[1-2] -N2 sh -c 'openmpi crash; exec {c.SLEEP}'", "rank 1 on node2 ended without MPI_Finalize"
-    )
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_rank_that_dies_inside_a_script_ends_the_step(c, library):
+    script = f"{library} crash; exec {c.SLEEP}"
+    c.refused(f"srun -w node[1-2] --ntasks-per-node=2 sh -c '{script}'", "rank 3 on node2 ended without MPI_Finalize")
+
+
+def test_a_rank_that_fails_between_two_programs_ends_the_step(c):
+    c.refused("srun -N2 sh -c 'openmpi; [ $PMI_RANK = 1 ] && exit 5; openmpi'", "ended before MPI_Init", rc=5)
+
+
+def test_a_script_goes_on_after_a_program_that_nobody_waits_for(c):
+    assert c.lines("srun -N2 --ntasks-per-node=2 sh -c", "openmpi sloppy >/dev/null; sleep 4; echo on") == ["on"] * 4
+
+
+def test_a_lone_task_runs_mpich_programs_as_it_likes(c):
+    python = "import subprocess; [subprocess.run('mpich', check=True) for _ in 'ab']"
+    assert c.lines("srun -n1 /usr/bin/python3 -c", python) == ["1 ranks, sum 0"] * 2
+
+
+def test_an_idle_connection_holds_up_no_rank(c):
+    assert c.out("srun bash -c", "exec 7<>/dev/tcp/127.0.0.1/${PMIX_SERVER_URI4##*:}; openmpi") == "1 ranks, sum 0\n"
+
+
+def test_spawning_is_refused_by_name(c):
+    assert "MPI_Comm_spawn is not implemented in Drover" in c.run("srun openmpi spawn").err
 
 
 def test_ranks_that_all_end_without_finalising_succeed(c):
@@ -154,7 +175,9 @@ def test_a_server_that_dies_ends_the_step_and_leaves_the_node_well(c):
 
 def test_no_bytes_from_a_rank_stall_its_node(c):
     (c.dir / "noise").write_bytes(random.Random(1).randbytes(1 << 20))
-    c.refused("srun -w node1 bash -c 'cat noise >&$PMI_FD; sleep 600'", "sent a PMI message that cannot be read")
+    c.refused(
+        "srun --mpi=pmi2 -w node1 bash -c 'cat noise >&$PMI_FD; sleep 600'", "sent a PMI message that cannot be read"
+    )
     # One never reads its replies, one never stops joining, and one sends noise to libpmix.
     port = "${PMIX_SERVER_URI4##*:}"
     floods = [

@@ -5,6 +5,7 @@
 
 mod exchange;
 mod line;
+mod peers;
 mod pmix;
 mod server;
 mod sockets;
@@ -52,7 +53,10 @@ pub fn world_name(credential: &Credential) -> String {
 enum Event {
     Request(u32, wire::Version, wire::Message, oneshot::Sender<wire::Message>),
     Garbled(u32, &'static str),
+    /// The process that spoke PMI for this rank has ended.
+    Gone(u32),
     PmixClient(tokio::net::TcpStream),
+    PmixClientLeft,
     Pmix(pmix::Call),
     /// A new connection to this neighbour.
     Connected(u32, line::Wire),
@@ -85,7 +89,11 @@ fn called_abort(rank: u32, status: i32, message: &str) -> Abort {
     let colon = if message.is_empty() { "" } else { ": " };
     // MPICH aborts with a number of its own when a call fails.
     let deed = if status.unsigned_abs() > 1 << 16 { "was aborted by MPI with error" } else { "called MPI_Abort with" };
-    Abort { rank, status: status as u8, reason: format!("{deed} {status}{colon}{message}") }
+    Abort {
+        rank,
+        status: (status as u8).max(u8::from(status != 0)),
+        reason: format!("{deed} {status}{colon}{message}"),
+    }
 }
 
 /// The process must have one thread so far. It serves until `leash` is closed, and writes the ranks' news to `news`.

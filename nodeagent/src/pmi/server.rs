@@ -30,6 +30,9 @@ pub struct Server {
     replies: HashMap<u32, oneshot::Sender<Message>>,
     /// Started when it is first needed, and then `Some(None)` if that failed.
     pmix: Option<Option<Pmix>>,
+    pmix_clients: usize,
+    /// Those that have joined and not finalized.
+    pmix_ranks: BTreeSet<u32>,
     /// By name and round.
     pmix_fences: HashMap<(String, u64), Delivery>,
     exchange: Exchange,
@@ -48,6 +51,8 @@ impl Server {
             events,
             replies: HashMap::new(),
             pmix: None,
+            pmix_clients: 0,
+            pmix_ranks: BTreeSet::new(),
             pmix_fences: HashMap::new(),
             lines: HashMap::new(),
             askers: HashMap::new(),
@@ -68,8 +73,19 @@ impl Server {
                 self.carry_out(effects);
             }
             Event::Garbled(rank, why) => self.abort(rank, format!("sent a PMI message that cannot be read, as {why}")),
+            Event::Gone(rank) => self.shepherd.tell(TaskEvent::Vanished(rank)),
             Event::PmixClient(client) => {
-                drop(self.pmix().map(|pmix| tokio::spawn(sockets::relay(client, pmix.address))))
+                if let Some(address) = self.pmix().map(|pmix| pmix.address) {
+                    self.pmix_clients += 1;
+                    tokio::spawn(sockets::relay(client, address, self.events.clone()));
+                }
+            }
+            Event::PmixClientLeft => {
+                self.pmix_clients -= 1;
+                // Of clients that it loses together, libpmix names only the first.
+                if self.pmix_clients == 0 {
+                    std::mem::take(&mut self.pmix_ranks).into_iter().for_each(|rank| self.handle(Event::Gone(rank)));
+                }
             }
             Event::Pmix(call) => self.answer_pmix(call),
             Event::Connected(neighbour, wire) => self.lines.entry(neighbour).or_default().connect(wire),
@@ -108,7 +124,18 @@ impl Server {
 
     fn answer_pmix(&mut self, call: Call) {
         match call {
+            // The news is late, and the rank's next program may have joined since.
+            Call::Lost(rank) => {
+                if self.pmix_clients < self.pmix_ranks.len() && self.pmix_ranks.remove(&rank) {
+                    self.handle(Event::Gone(rank));
+                }
+            }
             Call::News(event, receipt) => {
+                match event {
+                    TaskEvent::Joined(rank) if !self.pmix_ranks.insert(rank) => self.handle(Event::Gone(rank)),
+                    TaskEvent::Finalized(rank) => drop(self.pmix_ranks.remove(&rank)),
+                    _ => {}
+                }
                 self.shepherd.tell(event);
                 receipt.into_iter().for_each(|receipt| receipt.give());
             }

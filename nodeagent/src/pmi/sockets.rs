@@ -12,16 +12,18 @@ use drover_proto::v1::controller_client::ControllerClient;
 use drover_proto::v1::tasks_client::TasksClient;
 use drover_proto::{MAX_MESSAGE, Wire};
 use drover_transport::{dial, gateway, is_transient};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use nix::unistd::Pid;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Status};
 
 use super::line::Piece;
 use super::wire::Version;
-use super::{Event, Events};
+use super::{Event, Events, peers};
 use crate::frames;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -29,13 +31,31 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// A rank is not read while its request is open, so it cannot make the server hold more than one.
 pub async fn serve_rank(rank: u32, mut socket: UnixStream, events: Events) -> io::Result<()> {
     let (mut version, mut buffer) = (Version::One, Vec::new());
+    let (mut speaker, mut vigil) = (Pid::from_raw(0), None::<JoinHandle<()>>);
     loop {
         let request = match version.take(&mut buffer) {
             Ok(Some(request)) => request,
-            Ok(None) if socket.read_buf(&mut buffer).await? == 0 => return Ok(()),
-            Ok(None) => continue,
-            Err(why) => return Ok(events.send(Event::Garbled(rank, why))),
+            Ok(None) => {
+                let Some(sender) = peers::receive(&socket, &mut buffer).await? else { return Ok(()) };
+                speaker = sender;
+                continue;
+            }
+            Err(why) => {
+                events.send(Event::Garbled(rank, why));
+                return Ok(());
+            }
         };
+        // A script around the program keeps the socket open, so the socket does not tell when the program dies.
+        if ["init", "finalize"].contains(&request.command.as_str()) {
+            vigil.take().into_iter().for_each(|earlier| earlier.abort());
+            let events = events.clone();
+            vigil = (request.command == "init").then(|| {
+                tokio::spawn(async move {
+                    peers::until_gone(speaker).await;
+                    events.send(Event::Gone(rank));
+                })
+            });
+        }
         // A script may run another program on the same socket, which opens in version 1 again.
         let next_version = match request.command.as_str() {
             "init" if request.get("pmi_version") == "2" => Version::Two,
@@ -52,15 +72,29 @@ pub async fn serve_rank(rank: u32, mut socket: UnixStream, events: Events) -> io
 
 pub async fn await_pmix_clients(listener: TcpListener, events: Events) -> io::Result<()> {
     loop {
-        events.send(Event::PmixClient(listener.accept().await?.0));
+        let (client, events) = (listener.accept().await?.0, events.clone());
+        // libpmix serves nobody else while it waits for a new client's first words.
+        tokio::spawn(async move {
+            if matches!(client.peek(&mut [0]).await, Ok(1)) && !peers::is_another_user(&client) {
+                events.send(Event::PmixClient(client));
+            }
+        });
     }
 }
 
 /// Ranks are given their address before libpmix has chosen its own, so their bytes are passed on.
-pub async fn relay(mut client: TcpStream, server: std::net::SocketAddr) -> io::Result<()> {
-    let mut server = TcpStream::connect(server).await?;
-    client.set_nodelay(true).and(server.set_nodelay(true))?;
-    tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
+pub async fn relay(mut client: TcpStream, server: std::net::SocketAddr, events: Events) {
+    let pass_on = async {
+        let mut server = TcpStream::connect(server).await?;
+        client.set_nodelay(true).and(server.set_nodelay(true))?;
+        let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());
+        tokio::select! {
+            sent = tokio::io::copy(&mut from_client, &mut to_server) => sent,
+            received = tokio::io::copy(&mut from_server, &mut to_client) => received,
+        }
+    };
+    pass_on.await.ok();
+    events.send(Event::PmixClientLeft);
 }
 
 /// It is the agent that connects, once it has checked the child's credential.

@@ -11,7 +11,7 @@ use drover_model::mpi::{Abort, Mpi, tree};
 use drover_model::tasks::{CheckedAttach, Credential, TaskEvent};
 use drover_model::variables::{Variable, Variables};
 use drover_transport::socket;
-use nix::sys::socket::{MsgFlags, recv};
+use nix::sys::socket::{MsgFlags, recv, setsockopt, sockopt};
 use nix::unistd::Pid;
 
 use super::connection::Connection;
@@ -93,6 +93,7 @@ impl Pmi {
     pub fn equip(&mut self, rank: u32) -> io::Result<(Vec<Variable>, Option<OwnedFd>)> {
         let State::Offered(post, _) = &mut self.state else { return Ok((no_variables(), None)) };
         let (own, of_task) = post.world.mpi.offers(Mpi::Pmi2).then(UnixStream::pair).transpose()?.unzip();
+        own.iter().try_for_each(|socket| setsockopt(socket, sockopt::PassCred, &true))?;
         post.ranks.extend(own.map(|socket| (rank, socket)));
         let address = post.pmix_clients.as_ref().map(TcpListener::local_addr).transpose()?;
         let (pmi, pmix) =
@@ -138,9 +139,10 @@ impl Pmi {
     pub fn drain(&mut self) -> Vec<TaskEvent> {
         let State::Serving { news, .. } = &mut self.state else { return Vec::new() };
         news.transfer();
-        let is_of_rank =
-            |event: &TaskEvent| matches!(event, TaskEvent::Joined(_) | TaskEvent::Finalized(_) | TaskEvent::Aborted(_));
-        let mut events: Vec<TaskEvent> = std::iter::from_fn(|| news.next_message()).filter(is_of_rank).collect();
+        let is_about_tasks =
+            |event: &TaskEvent| matches!(event, TaskEvent::Output(_) | TaskEvent::Exited(_) | TaskEvent::Done);
+        let mut events: Vec<TaskEvent> =
+            std::iter::from_fn(|| news.next_message()).filter(|it| !is_about_tasks(it)).collect();
         if news.is_closed() {
             self.state = State::Absent;
             events.push(self.failure("it has died"));

@@ -62,6 +62,7 @@ pub fn turn_away(mut connection: Connection, cause: Option<&Cause>) {
 pub fn weight(event: &TaskEvent) -> u64 {
     64 + match event {
         TaskEvent::Output(output) => output.data.len() as u64,
+        TaskEvent::Notice(line) => line.len() as u64,
         TaskEvent::Aborted(abort) => abort.reason.len() as u64,
         _ => 0,
     }

@@ -9,6 +9,7 @@
 int main(int argc, char **argv)
 {
     int rank, size, sum;
+    MPI_Comm children;
     const char *deed = argc > 1 ? argv[1] : "";
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -17,6 +18,8 @@ int main(int argc, char **argv)
     if (rank == size - 1) {
         if (!strcmp(deed, "abort"))
             MPI_Abort(MPI_COMM_WORLD, 7);
+        if (!strcmp(deed, "spawn"))
+            MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &children, MPI_ERRCODES_IGNORE);
         if (!strcmp(deed, "crash"))
             raise(SIGKILL);
         if (!strcmp(deed, "leave"))

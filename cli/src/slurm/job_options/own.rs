@@ -19,7 +19,7 @@ pub struct StepOptions {
     pub job: Option<JobId>,
     pub label: bool,
     pub unbuffered: bool,
-    pub kill_on_bad_exit: bool,
+    pub kill_on_bad_exit: Option<bool>,
     pub exact: bool,
     pub overlap: bool,
     /// `--whole`, which undoes the `--exact` that other options imply.

@@ -34,7 +34,7 @@ pub const SYNTAX: Syntax<JobOptions> = Syntax {
             IMMEDIATE,
             opt("--jobid=JOB", "run within this job", |o, v| set(&mut o.step.job, Some(v.parse()?))),
             opt("-K, --kill-on-bad-exit[=0|1]", "end the step when a task fails", |o, v| {
-                set(&mut o.step.kill_on_bad_exit, v.is_empty() || yes_or_no(v)?)
+                set(&mut o.step.kill_on_bad_exit, Some(v.is_empty() || yes_or_no(v)?))
             }),
             opt("-l, --label", "put the rank before each line", |o, _| set(&mut o.step.label, true)),
             opt("--mpi=auto|none|pmi2|pmix|list", "how the ranks of an MPI program find each other", |o, v| match v {

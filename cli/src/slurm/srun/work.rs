@@ -135,9 +135,19 @@ impl Work {
     }
 }
 
-/// What a person starts from an interactive shell are programs of their own, and no ranks of its step.
+fn offered(options: &JobOptions, grant: &Grant) -> Mpi {
+    match (options.step.mpi, grant.mpi) {
+        (Some(chosen), _) => chosen,
+        // What a person starts from an interactive shell are programs of their own, and no ranks of its step.
+        _ if options.step.pty => Mpi::None,
+        // A lone MPICH rank needs nobody. Given a socket, it could run neither twice nor from Python, which closes it.
+        (None, Mpi::Auto) if grant.step.tasks() == 1 => Mpi::Pmix,
+        (None, of_site) => of_site,
+    }
+}
+
 fn world(options: &JobOptions, grant: &Grant) -> Option<World> {
-    let mpi = options.step.mpi.unwrap_or(if options.step.pty { Mpi::None } else { grant.mpi });
+    let mpi = offered(options, grant);
     (mpi != Mpi::None).then(|| World { mpi, placement: Placement::of(&grant.step), parent: None })
 }
 
@@ -159,6 +169,10 @@ fn step_variables(options: &JobOptions, spec: &JobSpec, grant: &Grant) -> Vec<Va
     variables.set_or_remove("SLURM_LAUNCH_NODE_IPADDR", own_address);
     variables.set_or_remove("SLURM_SRUN_COMM_HOST", own_address);
     variables.set_or_remove("SLURM_MPI_TYPE", options.step.mpi.map(Mpi::name));
+    // MPICH 5 will not choose between two offers, and the proxies of its mpiexec pass a step's offer on beside their own.
+    if options.step.mpi.unwrap_or(grant.mpi) == Mpi::Auto && std::env::var_os("MPIR_CVAR_PMI_VERSION").is_none() {
+        variables.set("MPIR_CVAR_PMI_VERSION", 1);
+    }
     variables.set("SLURM_UMASK", format!("{:04o}", current_umask()));
     variables.set("SRUN_DEBUG", 3 + i32::from(options.verbose) - i32::from(options.quiet));
     variables.0

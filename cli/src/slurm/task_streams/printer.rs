@@ -27,7 +27,8 @@ pub struct Manner {
     pub command: &'static str,
     /// A raw terminal does not return to the first column by itself.
     pub is_raw: bool,
-    pub kills_on_bad_exit: bool,
+    /// Without it, only a failed rank of an MPI program ends the step.
+    pub kills_on_bad_exit: Option<bool>,
     /// How long the other tasks may go on after the first has ended.
     pub wait: Option<Duration>,
 }
@@ -79,7 +80,11 @@ impl Printer {
             if !matches!(news, News::Event(TaskEvent::Exited(_))) {
                 self.report_exits();
             }
-            if let News::Event(event) = &news {
+            // An onlooker has missed who joined, and with `-K0` only an abort ends the step.
+            if let News::Event(event) = &news
+                && !self.tasks.0.is_empty()
+                && (self.manner.kills_on_bad_exit != Some(false) || matches!(event, TaskEvent::Aborted(_)))
+            {
                 self.vigil.note(Instant::now(), event);
             }
             match news {
@@ -89,7 +94,9 @@ impl Printer {
                 News::Event(TaskEvent::Exited(exit)) => self.note_exit(node, exit),
                 News::Event(TaskEvent::Notice(line)) => self.manner.say(printable(&line)),
                 News::Event(TaskEvent::Done) => self.note_end(node, "the step was stopped there"),
-                News::Event(TaskEvent::Joined(_) | TaskEvent::Finalized(_) | TaskEvent::Aborted(_)) => {}
+                News::Event(
+                    TaskEvent::Joined(_) | TaskEvent::Finalized(_) | TaskEvent::Vanished(_) | TaskEvent::Aborted(_),
+                ) => {}
                 News::Lost(reason) => self.note_end(node, &reason),
             }
             if arrivals.is_empty() {
@@ -146,7 +153,7 @@ impl Printer {
         if exit != Exit::SUCCESS && exit != Exit::signal(Signal::SIGPIPE as u8) && self.failure.is_none() {
             self.unreported.entry((node, exit)).or_default().insert(rank);
         }
-        if exit != Exit::SUCCESS && std::mem::take(&mut self.manner.kills_on_bad_exit) {
+        if exit != Exit::SUCCESS && self.manner.kills_on_bad_exit.take_if(|kills| *kills).is_some() {
             self.tasks.send(&ToTasks::Signal(Signal::SIGTERM as u8));
             self.kill_after(GRACE_AFTER_A_BAD_EXIT, None);
         }

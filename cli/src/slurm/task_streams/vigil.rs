@@ -1,6 +1,6 @@
 //! Finds the first rank of an MPI program to fail. The others would wait for it for ever.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use drover_model::Exit;
@@ -32,13 +32,31 @@ pub struct Casualty {
     /// It follows the rank's name.
     pub reason: String,
     kind: Kind,
+    /// Counting from one, the program that it has let down.
+    program: u32,
+}
+
+/// A task may run several MPI programs, one after another, and all tasks run the same number.
+#[derive(Clone, Copy, Default)]
+struct Programs {
+    begun: u32,
+    ended: u32,
+    last_vanished: bool,
+}
+
+impl Programs {
+    fn is_in_one(self) -> bool {
+        self.begun > self.ended
+    }
 }
 
 #[derive(Default)]
 pub struct Vigil {
-    joined: HashSet<u32>,
-    finalized: HashSet<u32>,
-    /// The worst of those that came while no rank had used PMI, so that the step might have been no MPI program.
+    /// Of the tasks that have not exited.
+    ranks: HashMap<u32, Programs>,
+    /// The most that any rank has begun.
+    begun: u32,
+    /// The worst of the exits that leave nobody waiting, unless another program begins.
     early_exit: Option<TaskExit>,
     /// The likeliest first cause so far, and when that is final.
     suspect: Option<(Casualty, Instant)>,
@@ -48,32 +66,54 @@ pub struct Vigil {
 impl Vigil {
     pub fn note(&mut self, now: Instant, event: &TaskEvent) {
         let casualty = match event {
-            TaskEvent::Joined(rank) => {
-                self.joined.insert(*rank);
-                self.finalized.remove(rank);
-                self.early_exit.take().map(|end| self.of_exit(end))
-            }
-            TaskEvent::Finalized(rank) => {
-                self.finalized.insert(*rank);
-                None
-            }
-            TaskEvent::Aborted(Abort { rank, status, reason }) => {
-                Some(Casualty { rank: *rank, exit: Exit::code(*status), reason: reason.clone(), kind: Kind::Aborted })
-            }
+            TaskEvent::Joined(rank) => self.note_beginning(*rank),
+            TaskEvent::Finalized(rank) => self.note_end(*rank, false),
+            TaskEvent::Vanished(rank) => self.note_end(*rank, true),
+            TaskEvent::Aborted(Abort { rank, status, reason }) => Some(Casualty {
+                rank: *rank,
+                exit: Exit::code(*status),
+                reason: reason.clone(),
+                kind: Kind::Aborted,
+                program: self.begun,
+            }),
             // Tasks that were told to stop keep their grace.
             TaskEvent::Exited(end) if end.was_stopped => {
                 (self.is_over, self.suspect) = (true, None);
                 None
             }
-            TaskEvent::Exited(end) if self.joined.is_empty() => {
-                self.early_exit = self.early_exit.filter(|first| first.exit != Exit::SUCCESS).or(Some(*end));
-                None
-            }
-            TaskEvent::Exited(end) if !self.finalized.contains(&end.rank) => Some(self.of_exit(*end)),
+            TaskEvent::Exited(end) => self.note_exit(*end),
             _ => None,
         };
         if let Some(casualty) = casualty.filter(|_| !self.is_over) {
             self.consider(now, casualty);
+        }
+    }
+
+    fn note_beginning(&mut self, rank: u32) -> Option<Casualty> {
+        let programs = self.ranks.entry(rank).or_default();
+        programs.begun = programs.begun.saturating_add(1);
+        let is_first = programs.begun > self.begun;
+        self.begun = self.begun.max(programs.begun);
+        self.early_exit.take_if(|_| is_first).map(|end| self.of_exit(end, "before MPI_Init"))
+    }
+
+    fn note_end(&mut self, rank: u32, has_vanished: bool) -> Option<Casualty> {
+        let programs = self.ranks.get_mut(&rank).filter(|programs| programs.is_in_one())?;
+        (programs.ended, programs.last_vanished) = (programs.begun, has_vanished);
+        let (reason, program) = ("ended without MPI_Finalize".into(), programs.begun);
+        has_vanished.then_some(Casualty { rank, exit: Exit::code(1), reason, kind: Kind::Left, program })
+    }
+
+    fn note_exit(&mut self, end: TaskExit) -> Option<Casualty> {
+        match self.ranks.remove(&end.rank).unwrap_or_default() {
+            programs if programs.begun < self.begun => Some(self.of_exit(end, "before MPI_Init")),
+            programs if programs.is_in_one() || programs.last_vanished => {
+                Some(self.of_exit(end, "without MPI_Finalize"))
+            }
+            _ => {
+                self.early_exit = self.early_exit.filter(|first| first.exit != Exit::SUCCESS).or(Some(end));
+                None
+            }
         }
     }
 
@@ -91,15 +131,20 @@ impl Vigil {
         }
     }
 
-    fn of_exit(&self, TaskExit { rank, exit, .. }: TaskExit) -> Casualty {
-        let missed = if self.joined.contains(&rank) { "without MPI_Finalize" } else { "before MPI_Init" };
+    fn of_exit(&self, TaskExit { rank, exit, .. }: TaskExit, missed: &str) -> Casualty {
         let kind = match i32::from(exit.signal) {
             _ if exit == Exit::SUCCESS => Kind::Left,
             0 | SIGABRT | SIGPIPE => Kind::Failed,
             _ => Kind::Crashed,
         };
         let reason = format!("ended {missed} ({})", describe(exit));
-        Casualty { rank, exit: if kind == Kind::Left { Exit::code(1) } else { exit }, reason, kind }
+        Casualty {
+            rank,
+            exit: if kind == Kind::Left { Exit::code(1) } else { exit },
+            reason,
+            kind,
+            program: self.begun,
+        }
     }
 
     pub fn verdict_due(&self) -> Option<Instant> {
@@ -109,8 +154,9 @@ impl Vigil {
     /// There is at most one.
     pub fn verdict(&mut self, now: Instant) -> Option<Casualty> {
         let (casualty, _) = self.suspect.take_if(|(_, final_at)| *final_at <= now)?;
-        self.is_over = true;
-        Some(casualty)
+        let waits = |programs: &Programs| programs.is_in_one() && programs.begun == casualty.program;
+        self.is_over = casualty.kind != Kind::Left || self.ranks.values().any(waits);
+        self.is_over.then_some(casualty)
     }
 
     /// For when every task has ended before a verdict was due.
@@ -147,5 +193,16 @@ mod tests {
         assert_eq!(blamed(&early), None);
         assert_eq!(blamed(&[&early[..], &[TaskEvent::Joined(0)]].concat()), Some((1, Exit::code(3))));
         assert_eq!(blamed(&[TaskEvent::Joined(0), TaskEvent::Finalized(0), exited(0, Exit::code(3))]), None);
+    }
+
+    #[test]
+    fn a_rank_counts_only_if_another_waits_for_it() {
+        let both = [TaskEvent::Joined(0), TaskEvent::Joined(1)];
+        let after = |events: &[TaskEvent]| blamed(&[&both[..], events].concat());
+        assert_eq!(after(&[TaskEvent::Vanished(1)]), Some((1, Exit::code(1))));
+        assert_eq!(after(&[TaskEvent::Vanished(1), TaskEvent::Vanished(0), TaskEvent::Joined(0)]), None);
+        let between =
+            [TaskEvent::Finalized(0), TaskEvent::Finalized(1), exited(1, Exit::code(5)), TaskEvent::Joined(0)];
+        assert_eq!(after(&between), Some((1, Exit::code(5))));
     }
 }

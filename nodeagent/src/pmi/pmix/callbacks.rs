@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
 
-use drover_model::mpi::{Abort, Answer};
+use drover_model::mpi::Answer;
 use drover_model::tasks::TaskEvent;
 
 use super::types::*;
@@ -12,8 +12,19 @@ use crate::pmi::{Event, Events, called_abort};
 /// libpmix hands its callbacks nothing of the host's.
 pub(super) static EVENTS: OnceLock<Events> = OnceLock::new();
 
-pub(super) const HOST: Host =
-    Host { client_connected, client_finalized, abort, fence, direct_modex, unsupported: [0; 64] };
+pub(super) static HOST: Host = Host {
+    client_connected,
+    client_finalized,
+    abort,
+    fence,
+    direct_modex,
+    others: {
+        let mut others: [Refuse; _] = [None; _];
+        others[SPAWN] = Some(refuse_spawn);
+        others[GROUP] = Some(refuse_group);
+        others
+    },
+};
 
 pub enum Call {
     /// The rank waits for the receipt.
@@ -22,6 +33,8 @@ pub enum Call {
     Fence { ranks: Vec<u32>, data: Vec<u8>, delivery: Delivery },
     /// A rank here wants the data of this one, which is elsewhere.
     Fetch(u32, Delivery),
+    /// Its connection has closed without a goodbye.
+    Lost(u32),
     /// The data that another node has asked for.
     Found(Answer),
 }
@@ -137,6 +150,23 @@ unsafe extern "C" fn direct_modex(
     pass_on(Call::Fetch(unsafe { rank_of(process) }, Delivery(on_data, context)))
 }
 
+extern "C" fn refuse_spawn() -> Status {
+    refuse("MPI_Comm_spawn")
+}
+
+extern "C" fn refuse_group() -> Status {
+    refuse("a communicator from an MPI session's group")
+}
+
+/// Open MPI's own message would give only a number.
+fn refuse(what: &str) -> Status {
+    pass_on(Call::News(
+        TaskEvent::Notice(format!("srun: error: {what} is not implemented in Drover; use mpirun")),
+        None,
+    ));
+    NOT_SUPPORTED
+}
+
 /// `context` is a boxed `Answer` that lacks its data.
 pub(super) unsafe extern "C" fn found(status: Status, data: *const u8, length: usize, context: Context) {
     // SAFETY: libpmix's arguments are valid during the call, which it makes once for each request.
@@ -158,12 +188,7 @@ pub(super) unsafe extern "C" fn lost(
 ) {
     // SAFETY: libpmix's arguments are valid during the call.
     let rank = unsafe { rank_of(source) };
-    if rank < SPECIAL_RANKS {
-        pass_on(Call::News(
-            TaskEvent::Aborted(Abort { rank, status: 1, reason: "ended without MPI_Finalize".into() }),
-            None,
-        ));
-    }
+    pass_on(Call::Lost(rank));
     if let Some(on_handled) = on_handled {
         // SAFETY: the callback and its context came together, and are used once.
         unsafe { on_handled(EVENT_HANDLED, std::ptr::null(), 0, None, std::ptr::null_mut(), context) };

@@ -105,6 +105,8 @@ fn server_settings(site: &Site, dir: &str) -> Vec<Info> {
         Info::rank("pmix.srv.rank", site.credential.node_index),
         Info::text("pmix.hname", site.credential.node.as_str()),
         Info::flag("pmix.fqdn", true),
+        // Otherwise every rank explores the machine for itself.
+        Info::flag("pmix.srvr.share", true),
         Info::text("pmix.srvr.tmpdir", dir),
         Info::text("pmix.sys.tmpdir", dir),
     ]

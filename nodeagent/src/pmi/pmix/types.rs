@@ -6,6 +6,7 @@ pub type Status = c_int;
 
 pub const SUCCESS: Status = 0;
 pub const NOT_FOUND: Status = -46;
+pub const NOT_SUPPORTED: Status = -47;
 pub const LOST_CONNECTION: Status = -61;
 /// Success, and the completion callback will not be called.
 pub const DONE_AT_ONCE: Status = -157;
@@ -114,5 +115,11 @@ pub struct Host {
         unsafe extern "C" fn(*const Process, usize, *const Info, usize, *const u8, usize, OnData, Context) -> Status,
     pub direct_modex: unsafe extern "C" fn(*const Process, *const Info, usize, OnData, Context) -> Status,
     /// Null means "not supported". Each version has more, so there is room to spare.
-    pub unsupported: [usize; 64],
+    pub others: [Refuse; 64],
 }
+
+/// In C, a function may leave arguments unread.
+pub type Refuse = Option<extern "C" fn() -> Status>;
+/// Places in `Host::others`.
+pub const SPAWN: usize = 3;
+pub const GROUP: usize = 20;
