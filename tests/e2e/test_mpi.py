@@ -33,7 +33,7 @@ def local(local, programs):
 
 
 def offered(c, options="", **kw):
-    env = c.parse_env(c.out(f"srun {options} env", **kw))
+    env = c.parse_env(c.out(f"srun -n2 {options} env", **kw))
     return [name for name, variable in (("pmi2", "PMI_FD"), ("pmix", "PMIX_RANK")) if variable in env]
 
 
@@ -58,7 +58,7 @@ def test_what_is_offered_follows_the_option_the_variable_and_the_site(local):
 
 
 def test_what_a_rank_starts_or_submits_is_no_rank(c):
-    assert offered(c, "srun --mpi=none") == []
+    assert offered(c, "srun -n1 --overlap --mpi=none") == []
     c.out("srun sbatch -W -o out --wrap env")
     assert not [name for name in c.parse_env(c.read("out")) if name.startswith("PMI")]
 
@@ -131,6 +131,8 @@ def test_a_script_goes_on_after_a_program_that_nobody_waits_for(c):
 def test_a_lone_task_runs_mpich_programs_as_it_likes(c):
     python = "import subprocess; [subprocess.run('mpich', check=True) for _ in 'ab']"
     assert c.lines("srun -n1 /usr/bin/python3 -c", python) == ["1 ranks, sum 0"] * 2
+    assert c.out("srun -n1 sh -c", "mpich & mpich & wait; pmi2").count("\n") == 3
+    assert c.run("srun -n1 mpich abort").rc == 7
 
 
 def test_an_idle_connection_holds_up_no_rank(c):

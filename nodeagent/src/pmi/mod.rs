@@ -5,6 +5,7 @@
 
 mod exchange;
 mod line;
+mod lone;
 mod peers;
 mod pmix;
 mod server;

@@ -23,7 +23,7 @@ use tonic::{Request, Status};
 
 use super::line::Piece;
 use super::wire::Version;
-use super::{Event, Events, peers};
+use super::{Event, Events, lone, peers};
 use crate::frames;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -56,12 +56,7 @@ pub async fn serve_rank(rank: u32, mut socket: UnixStream, events: Events) -> io
                 })
             });
         }
-        // A script may run another program on the same socket, which opens in version 1 again.
-        let next_version = match request.command.as_str() {
-            "init" if request.get("pmi_version") == "2" => Version::Two,
-            "finalize" => Version::One,
-            _ => version,
-        };
+        let next_version = version.after(&request);
         let (reply, replied) = oneshot::channel();
         events.send(Event::Request(rank, version, request, reply));
         let Ok(reply) = replied.await else { return Ok(()) };
@@ -75,8 +70,12 @@ pub async fn await_pmix_clients(listener: TcpListener, events: Events) -> io::Re
         let (client, events) = (listener.accept().await?.0, events.clone());
         // libpmix serves nobody else while it waits for a new client's first words.
         tokio::spawn(async move {
-            if matches!(client.peek(&mut [0]).await, Ok(1)) && !peers::is_another_user(&client) {
-                events.send(Event::PmixClient(client));
+            let mut start = [0; 4];
+            match client.peek(&mut start).await {
+                Ok(0) | Err(_) => {}
+                Ok(_) if peers::is_another_user(&client) => {}
+                Ok(_) if &start == b"cmd=" => drop(lone::serve(client).await),
+                Ok(_) => events.send(Event::PmixClient(client)),
             }
         });
     }

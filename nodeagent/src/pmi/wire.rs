@@ -55,6 +55,15 @@ impl Version {
         Message::of(if self == Version::One { words(text) } else { pairs(text)? }).map(Some)
     }
 
+    /// The version of the requests that follow this one. After `finalize`, another program may open anew.
+    pub fn after(self, request: &Message) -> Version {
+        match request.command.as_str() {
+            "init" if request.get("pmi_version") == "2" => Version::Two,
+            "finalize" => Version::One,
+            _ => self,
+        }
+    }
+
     pub fn spell(self, message: &Message) -> String {
         let fields = message.fields.iter().map(|(key, value)| (key.as_str(), value));
         let fields = [("cmd", &message.command)].into_iter().chain(fields);

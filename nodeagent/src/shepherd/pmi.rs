@@ -1,7 +1,7 @@
 //! Offers PMI to a step's tasks, and forks the server once one of them, or another node, takes up the offer.
 
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -42,20 +42,28 @@ pub struct Pmi {
 
 /// What a process that is no rank must not inherit from the rank that submitted or started it.
 pub fn no_variables() -> Vec<Variable> {
-    variables(None, None, None)
+    variables(None)
 }
 
-fn variables(
-    pmi: Option<(&Credential, u32)>,
-    pmix: Option<(std::net::SocketAddr, &Credential, u32)>,
+#[derive(Clone, Copy)]
+struct Offer<'a> {
+    credential: &'a Credential,
+    rank: u32,
+    /// Without it, PMI-1 and PMI-2 are not offered.
     size: Option<u32>,
-) -> Vec<Variable> {
-    let mut variables = Variables::default();
+    pmi_port: Option<SocketAddr>,
+    pmix_port: Option<SocketAddr>,
+}
+
+fn variables(offer: Option<Offer>) -> Vec<Variable> {
+    let (mut variables, pmi) = (Variables::default(), offer.filter(|offer| offer.size.is_some()));
     variables.set_or_remove("PMI_FD", None::<u32>);
-    variables.set_or_remove("PMI_JOBID", pmi.map(|(credential, _)| pmi::world_name(credential)));
-    variables.set_or_remove("PMI_RANK", pmi.map(|(_, rank)| rank));
-    variables.set_or_remove("PMI_SIZE", pmi.and(size));
-    pmi::client_variables(&mut variables, pmix);
+    variables.set_or_remove("PMI_PORT", pmi.and_then(|offer| offer.pmi_port));
+    variables.set_or_remove("PMI_ID", pmi.and_then(|offer| offer.pmi_port.and(Some(offer.rank))));
+    variables.set_or_remove("PMI_JOBID", pmi.map(|offer| pmi::world_name(offer.credential)));
+    variables.set_or_remove("PMI_RANK", pmi.map(|offer| offer.rank));
+    variables.set_or_remove("PMI_SIZE", pmi.and_then(|offer| offer.size));
+    pmi::client_variables(&mut variables, offer.and_then(|it| Some((it.pmix_port?, it.credential, it.rank))));
     variables.0
 }
 
@@ -92,13 +100,22 @@ impl Pmi {
     /// A task's variables, and its end of the socket for PMI-1 and PMI-2.
     pub fn equip(&mut self, rank: u32) -> io::Result<(Vec<Variable>, Option<OwnedFd>)> {
         let State::Offered(post, _) = &mut self.state else { return Ok((no_variables(), None)) };
-        let (own, of_task) = post.world.mpi.offers(Mpi::Pmi2).then(UnixStream::pair).transpose()?.unzip();
+        // A socket serves one MPICH program, and none that Python starts, which closes it. A lone task is often such a
+        // script, so it gets a port.
+        let is_alone = post.world.mpi == Mpi::Auto && post.world.placement.tasks == 1;
+        let (own, of_task) =
+            (post.world.mpi.offers(Mpi::Pmi2) && !is_alone).then(UnixStream::pair).transpose()?.unzip();
         own.iter().try_for_each(|socket| setsockopt(socket, sockopt::PassCred, &true))?;
         post.ranks.extend(own.map(|socket| (rank, socket)));
         let address = post.pmix_clients.as_ref().map(TcpListener::local_addr).transpose()?;
-        let (pmi, pmix) =
-            (of_task.as_ref().map(|_| (&post.credential, rank)), address.map(|at| (at, &post.credential, rank)));
-        Ok((variables(pmi, pmix, Some(post.world.placement.tasks)), of_task.map(OwnedFd::from)))
+        let offer = Offer {
+            credential: &post.credential,
+            rank,
+            size: post.world.mpi.offers(Mpi::Pmi2).then_some(post.world.placement.tasks),
+            pmi_port: address.filter(|_| is_alone),
+            pmix_port: address,
+        };
+        Ok((variables(Some(offer)), of_task.map(OwnedFd::from)))
     }
 
     pub fn session(&self) -> Option<Pid> {

@@ -135,19 +135,9 @@ impl Work {
     }
 }
 
-fn offered(options: &JobOptions, grant: &Grant) -> Mpi {
-    match (options.step.mpi, grant.mpi) {
-        (Some(chosen), _) => chosen,
-        // What a person starts from an interactive shell are programs of their own, and no ranks of its step.
-        _ if options.step.pty => Mpi::None,
-        // A lone MPICH rank needs nobody. Given a socket, it could run neither twice nor from Python, which closes it.
-        (None, Mpi::Auto) if grant.step.tasks() == 1 => Mpi::Pmix,
-        (None, of_site) => of_site,
-    }
-}
-
+/// What a person starts from an interactive shell are programs of their own, and no ranks of its step.
 fn world(options: &JobOptions, grant: &Grant) -> Option<World> {
-    let mpi = offered(options, grant);
+    let mpi = options.step.mpi.unwrap_or(if options.step.pty { Mpi::None } else { grant.mpi });
     (mpi != Mpi::None).then(|| World { mpi, placement: Placement::of(&grant.step), parent: None })
 }
 
