@@ -66,10 +66,8 @@ impl Library {
             return Ok(());
         }
         // SAFETY: it gives static text for any number.
-        Err(format!(
-            "libpmix cannot {deed}: {}",
-            unsafe { CStr::from_ptr((self.error_string)(status)) }.to_string_lossy()
-        ))
+        let reason = unsafe { CStr::from_ptr((self.error_string)(status)) };
+        Err(format!("libpmix cannot {deed}: {}", reason.to_string_lossy()))
     }
 
     pub fn start_server(&self, events: Events, settings: &[Info]) -> Result<(), String> {
