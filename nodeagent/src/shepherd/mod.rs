@@ -4,6 +4,7 @@
 //! agent nor the controller: it enforces the time limit itself, and keeps results until they are acknowledged.
 
 mod affinity;
+mod audience;
 mod clock;
 mod connection;
 mod environment;

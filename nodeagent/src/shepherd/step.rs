@@ -4,19 +4,19 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use drover_model::link::{Script, StepResult};
-use drover_model::tasks::{Assignment, CheckedAttach, Measurement, Process, TaskEvent, TaskExit};
+use drover_model::tasks::{CheckedAttach, Measurement, Process, TaskEvent, TaskExit};
 use drover_model::text::printable;
 use drover_model::variables::Variable;
 use drover_model::{Cause, Exit, StepId, Timestamp, Usage};
 use drover_transport::now;
-use jiff::tz::TimeZone;
 use nix::libc::{SIGHUP, SIGKILL, SIGTERM};
 use nix::unistd::Pid;
 
+use super::audience::{Audience, cancellation};
 use super::connection::Connection;
 use super::epilogs::Epilogs;
 use super::launch::{Launched, Launcher, Setting};
-use super::streams::{Request, Streams};
+use super::streams::Request;
 use super::tasks::{self, Start};
 use super::usage::{self, Tally};
 use super::watch::{Ready, Watch};
@@ -33,13 +33,6 @@ struct Task {
     setting: Setting,
     /// As of the last signal. A shell that dies of one has not waited for its children, and does not account for them.
     used: Tally,
-}
-
-/// Who is told what becomes of the step.
-enum Audience {
-    /// The batch script's error file.
-    File(PathBuf),
-    Srun(Box<Streams>),
 }
 
 pub struct Step {
@@ -234,20 +227,8 @@ impl Step {
         if matches!(&self.audience, Audience::Srun(streams) if streams.has_terminal()) {
             processes::signal(self.running_tasks(), SIGHUP);
         }
-        let Assignment { attempt, node, .. } = &*self.launcher.assignment;
-        let what = if self.id == StepId::Batch {
-            format!("JOB {}", attempt.job)
-        } else {
-            format!("STEP {}.{}", attempt.job, self.id)
-        };
-        let why = match cause {
-            Cause::TimeLimit => " DUE TO TIME LIMIT".into(),
-            Cause::Requeued => " DUE TO JOB REQUEUE".into(),
-            Cause::NodeFailure(detail) => format!(" DUE TO NODE FAILURE ({})", printable(detail)),
-            _ => String::new(),
-        };
         if self.is_first_node {
-            self.announce(&format!("*** {what} ON {node} CANCELLED AT {}{why} ***", now().format(&TimeZone::system())));
+            self.announce(&cancellation(&self.launcher.assignment, self.id, cause));
         }
     }
 
@@ -259,11 +240,7 @@ impl Step {
     }
 
     fn announce(&mut self, text: &str) {
-        let line = format!("slurmstepd: error: {text}");
-        match &mut self.audience {
-            Audience::File(file) => self.launcher.append_line(file, &line),
-            Audience::Srun(streams) => streams.push(TaskEvent::Notice(line)),
-        }
+        self.audience.announce(&self.launcher, text);
     }
 
     pub fn note_exit(&mut self, child: &Reaped) {
