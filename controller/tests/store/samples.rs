@@ -51,7 +51,7 @@ pub fn running(id: u64) -> Job {
         memory: Megabytes(5),
         gpus: vec![1],
         cleared: false,
-        threads_per_core: 2,
+        threads_per_core: 0,
     }];
     let steps = [StepId::Batch, StepId::Number(2), StepId::Number(10)].map(|id| step(id, None)).into();
     let faults = vec![Fault { node: node_name(), detail: "down".into(), noticed: Timestamp(2500), over: None }];
