@@ -19,6 +19,10 @@ use ring::{hkdf, hmac};
 
 use crate::core::Leave;
 
+pub const KEY_FILE: &str = "authority.key";
+pub const FOREIGN: &str = "the database belongs to a cluster whose authority.key and authority.der are not in this \
+    state directory. Copy them from another controller's, or if they are lost give --new-authority and join every host anew";
+
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
     certificate: Vec<u8>,
@@ -29,7 +33,7 @@ pub struct Authority {
 impl Authority {
     /// Reads the authority from `dir`, or founds one there. All its other keys derive from the one that is stored.
     pub fn open(dir: &Path) -> anyhow::Result<Authority> {
-        let secret = read_or_create(&dir.join("authority.key"), tls::generate_key)?;
+        let secret = read_or_create(&dir.join(KEY_FILE), tls::generate_key)?;
         let key = KeyPair::try_from(secret.as_slice()).context("authority.key is damaged")?;
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, "Drover cluster authority");
@@ -56,6 +60,10 @@ impl Authority {
 
     pub fn certificate(&self) -> &[u8] {
         &self.certificate
+    }
+
+    pub fn fingerprint(&self) -> String {
+        tls::hex(&tls::fingerprint(&self.certificate))
     }
 
     pub fn certify(

@@ -9,25 +9,26 @@ mod engine;
 mod errands;
 mod examiner;
 mod journal;
+mod leadership;
 mod ledger;
 mod planner;
 mod retention;
+mod serving;
 mod statistics;
 pub mod store;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 pub use configuration::Source;
-use drover_transport::daemon::{self, GATEWAY_SOCKET};
-use drover_transport::gateway::{self, Gateway};
-use drover_transport::tls::Strangers;
-use drover_transport::{now, serve};
-use tokio::net::TcpListener;
+use drover_model::config::Config;
+use drover_transport::{daemon, now};
 
-use crate::engine::Engine;
-use crate::store::Store;
+use crate::ca::Authority;
+use crate::leadership::{Candidate, Tenure};
+use crate::serving::Office;
+use crate::store::StoreError;
 
 /// In the state directory: the links `sbatch`, `scontrol` and the rest, for hooks.
 pub const COMMANDS_DIR: &str = "bin";
@@ -35,43 +36,75 @@ pub const COMMANDS_DIR: &str = "bin";
 /// In the state directory: the certificate of the cluster's authority.
 pub const AUTHORITY_FILE: &str = "authority.der";
 
-/// Serves until the process is asked to stop. Nothing answers before the whole state has been loaded.
-pub async fn run(source: Source, state_dir: &Path) -> anyhow::Result<()> {
-    let (mut config, policy) = (source.load()?, api::Policy { own_uid: nix::unistd::geteuid().as_raw() });
+/// In the state directory: all that a controller keeps outside its database.
+pub const AUTHORITY_FILES: [&str; 2] = [ca::KEY_FILE, AUTHORITY_FILE];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Departure {
+    Stopped,
+    /// Another controller leads. This one can stand by in a new process.
+    Deposed,
+}
+
+pub fn database_url(config: &Config, state_dir: &Path) -> String {
+    config.database.clone().unwrap_or_else(|| store::sqlite_url(&state_dir.join("state.db")))
+}
+
+/// Stands by for as long as another controller leads, and then serves. The caller holds the state directory's lock.
+pub async fn run(source: Source, state_dir: &Path, is_new_authority: bool) -> anyhow::Result<Departure> {
+    let config = source.load()?;
     configuration::missing_programs(&config).for_each(|doubt| tracing::warn!("{doubt}"));
-    // The port comes before the database, so that a second controller started by mistake displaces nobody.
-    let listener =
-        TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
-    config.listen = listener.local_addr()?;
-    let authority = ca::Authority::open(state_dir)?;
-    let identity = authority.controller_identity()?;
-
-    let url = config.database.clone().unwrap_or_else(|| store::sqlite_url(&state_dir.join("state.db")));
-    let unusable = |error| anyhow::anyhow!("cannot open the database: {error}");
-    let store = Store::open(&url).await.map_err(unusable)?;
-    let config = Arc::new(config);
-    let (engine, handle) =
-        Engine::start(store.clone(), config.clone(), daemon::unique_key()?).await.map_err(unusable)?;
-    if let Ok(state) = handle.snapshot() {
-        configuration::idle_entries(&config, &state).iter().for_each(|doubt| tracing::warn!("{doubt}"));
+    let (url, holder) = (database_url(&config, state_dir), daemon::unique_key()?);
+    let mut office = Office::rent(source, config, state_dir).await?;
+    let mut stop = std::pin::pin!(daemon::stop_requested());
+    if store::sqlite_file(&url).map_err(unusable)?.is_some() {
+        office.furnish(Authority::open(state_dir)?)?;
+        return tokio::select! {
+            failure = office.serve(&url, &holder, Tenure::for_life()) => Err(failure),
+            asked = stop => Ok(asked.map(|()| Departure::Stopped)?),
+        };
     }
-    tokio::spawn(planner::plan_on_changes(handle.clone()));
-    tokio::spawn(planner::tick(handle.clone()));
-    examiner::watch_over(&handle);
-    tokio::spawn(retention::trim_timeline(handle.clone(), store.clone()));
 
-    let door = Arc::new(api::Door::new(handle.clone()));
-    let routes = api::routes(handle, store, authority, policy, source);
-    let socket = state_dir.join(GATEWAY_SOCKET);
-    let gateway = Gateway::new(gateway::Controller::InThisProcess(routes.clone().prepare()), identity.client()?);
-    let commands = gateway.listen(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
-    let agents = serve::over_tls(listener, identity.server(Strangers::Admitted)?, routes, door);
-    tracing::info!("the controller of cluster {} is listening on {}", config.cluster, config.listen);
-    tokio::select! {
-        stopped = tokio::spawn(engine.run()) => stopped??,
-        served = commands => served?,
-        served = agents => served?,
-        asked = daemon::stop_requested() => asked?,
+    let (mut candidate, last_authority) =
+        Candidate::enter(&url, &holder, seat_of(state_dir)?).await.map_err(unusable)?;
+    ensure!(is_new_authority || last_authority.is_empty() || state_dir.join(ca::KEY_FILE).exists(), ca::FOREIGN);
+    let authority = Authority::open(state_dir)?;
+    let (own, replaced) = (authority.fingerprint(), if is_new_authority { &last_authority } else { "" });
+    office.furnish(authority)?;
+    if !candidate.stand(&own, replaced).await? {
+        office.stand_by()?;
+        tokio::select! {
+            won = candidate.stand_by(&own, replaced) => won?,
+            asked = &mut stop => return Ok(asked.map(|()| Departure::Stopped)?),
+        }
+        tracing::info!("this controller takes over");
     }
-    Ok(())
+    let tenure = candidate.tenure();
+    let outcome = tokio::select! {
+        deposed = candidate.keep_leading() => Err(deposed.into()),
+        failure = office.serve(&url, &holder, tenure) => Err(failure),
+        asked = stop => asked.map_err(anyhow::Error::from),
+    };
+    candidate.resign().await;
+    match outcome {
+        Err(error) if matches!(error.downcast_ref(), Some(StoreError::Replaced)) => {
+            tracing::warn!("{error}");
+            Ok(Departure::Deposed)
+        }
+        outcome => outcome.map(|()| Departure::Stopped),
+    }
+}
+
+fn unusable(error: StoreError) -> anyhow::Error {
+    match error {
+        StoreError::Replaced => error.into(),
+        _ => anyhow::anyhow!("cannot open the database: {error}"),
+    }
+}
+
+/// A copy of the directory has another, and so has the same directory seen from another host.
+fn seat_of(state_dir: &Path) -> anyhow::Result<String> {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").context("cannot read the boot id")?;
+    let dir = state_dir.metadata()?;
+    Ok(format!("{} {}:{}", boot.trim(), dir.dev(), dir.ino()))
 }

@@ -14,9 +14,10 @@ use drover_model::{Batch, JobId, JobRef, JobSpec, Megabytes, Payload, Refusal, R
 use drover_proto::v1::controller_client::ControllerClient;
 use drover_proto::v1::link_client::LinkClient;
 use drover_proto::{Wire, v1};
+use drover_transport::controllers::Controllers;
 use drover_transport::daemon::GATEWAY_SOCKET;
 use drover_transport::dial::{self, Address};
-use drover_transport::gateway::{Controller, Gateway};
+use drover_transport::gateway::Gateway;
 use drover_transport::tls::{self, Host, Identity};
 use drover_transport::token::Token;
 use tokio_stream::StreamExt;
@@ -35,7 +36,7 @@ impl Site {
         let config = Config::default().with_file("listen = '127.0.0.1:0'\nadmin_hosts = 'trusted'").unwrap();
         let source = Source(Arc::new(move || Ok(config.clone())));
         let state_dir = dir.path().to_owned();
-        tokio::spawn(async move { drover_controller::run(source, &state_dir).await.unwrap() });
+        tokio::spawn(async move { drover_controller::run(source, &state_dir, false).await.unwrap() });
         let socket = dir.path().join(GATEWAY_SOCKET);
         let appears = async {
             while !socket.exists() {
@@ -105,6 +106,7 @@ fn own_uid() -> u32 {
 fn inventory(resources: Resources) -> v1::FromAgent {
     let address = ([0, 0, 0, 0], 7818).into();
     let inventory = Inventory {
+        protocol: 0,
         boot_id: "boot".into(),
         address,
         resources,
@@ -117,7 +119,7 @@ fn inventory(resources: Resources) -> v1::FromAgent {
         vitals: None,
         verdicts: Vec::new(),
     };
-    v1::FromAgent { report: Report::Inventory(inventory.into()).into_wire() }
+    v1::FromAgent { report: Report::Inventory(inventory.into()).into_wire(), asked: None }
 }
 
 const SOUND: Resources = Resources { cpus: 2, memory: Megabytes(100), gpus: 0 };
@@ -186,8 +188,7 @@ async fn only_an_admin_host_vouches_for_an_administrator() {
 async fn a_user_on_a_node_passes_neither_for_its_agent_nor_for_another_user() {
     let (site, identity) = Site::with_node("trusted").await;
     let socket = site.dir.path().join(Path::new("node.sock"));
-    let gateway =
-        Gateway::new(Controller::At(site.address.clone(), site.as_node(&identity)), identity.client().unwrap());
+    let gateway = Gateway::new(Controllers::at(vec![site.address.clone()]), identity.client().unwrap());
     tokio::spawn(gateway.listen(&socket).unwrap());
     assert_eq!(
         open_link(dial::gateway(&socket), vec![inventory(SOUND)]).await.unwrap_err().code(),
@@ -285,9 +286,9 @@ async fn a_malformed_message_gets_its_cause_and_changes_nothing() {
     bad_port.ports[0].state = 99;
     let bad_reports = [
         (inventory(Resources { gpus: u32::MAX, ..SOUND }), "up to 1024 GPUs"),
-        (v1::FromAgent { report: Some(v1::Report::default()) }, "unknown kind of Report"),
+        (v1::FromAgent { report: Some(v1::Report::default()), asked: None }, "unknown kind of Report"),
         (
-            v1::FromAgent { report: Some(v1::Report { kind: Some(v1::report::Kind::Ports(bad_port)) }) },
+            v1::FromAgent { report: Some(v1::Report { kind: Some(v1::report::Kind::Ports(bad_port)) }), asked: None },
             "ports: id: missing",
         ),
     ];

@@ -20,6 +20,7 @@ mod ids;
 mod indices;
 pub mod insight;
 mod job;
+pub mod lease;
 mod license;
 pub mod limits;
 pub mod link;

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::lease::{Lapse, LeaseRenewal, LeaseStanding, LeaseTerms, Summons, Testimony, Uptime};
 use crate::network::MAX_INTERFACES;
 use crate::probe::{MAX_REMARK, ProbeEnd, ProbeStart, Remark};
 use crate::survey::{PortWatch, Survey};
@@ -13,8 +14,14 @@ use crate::{
     AttemptId, Cause, Exit, JobSpec, Payload, Port, Refusal, Resources, StepId, Timestamp, User, Verdict, limits,
 };
 
+/// It rises when one side learns something that the other must not count on from an older one. The two may be one apart.
+pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL_WITH_LEASES: u32 = 1;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ToAgent {
+    /// The answer to the heartbeat of this instant. It renews the node's leases.
+    Grant(Uptime),
     Order(Order),
     Directive(Directive),
 }
@@ -35,6 +42,16 @@ pub enum Directive {
     /// It answers every inventory, and takes the place of all earlier ones and of `Shun`.
     KeepDoor(Box<crate::roster::DoorRules>),
     Shun(crate::roster::VoidKey),
+    Testify(Summons),
+    /// The answer to `Report::Restarting`.
+    MayRestart,
+    Controllers(ControllerList),
+}
+
+/// Each as `HOST[:PORT]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ControllerList {
+    pub addresses: Vec<String>,
 }
 
 /// The settings of the checks that the agent makes.
@@ -67,6 +84,8 @@ pub enum Command {
     StopStep(StepId),
     Signal(Signal),
     SetTimeLeft(TimeLeft),
+    SetLease(LeaseTerms),
+    Renew(LeaseRenewal),
     /// A line for the job's user to read.
     Notify(String),
     /// These steps' results are stored.
@@ -96,6 +115,9 @@ pub struct Launch {
     pub hooks: crate::config::NodeHooks,
     /// What the node's prolog and epilog are told of the job.
     pub hook_variables: Vec<Variable>,
+    pub lease: Option<LeaseTerms>,
+    /// The node's last heartbeat that a controller has answered, which the agent adds.
+    pub last_grant: Option<Uptime>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -159,6 +181,8 @@ pub enum Report {
     Remark(Remark),
     Probed(ProbeEnd),
     Ran(ChoreEnd),
+    Lapse(Lapse),
+    Testimony(Testimony),
 }
 
 impl Report {
@@ -216,7 +240,7 @@ impl Report {
                     limits::TEXT,
                 );
             }
-            Report::UsesFabric(_) | Report::Restarting => &[],
+            Report::UsesFabric(_) | Report::Restarting | Report::Lapse(_) | Report::Testimony(_) => &[],
         };
         if ports.len() > MAX_PORTS {
             return Err(Refusal::invalid(format!("A node has at most {MAX_PORTS} ports")));
@@ -236,6 +260,7 @@ pub const MAX_TROUBLE: usize = 8192;
 /// All that a node is and runs. It opens every connection, and is repeated now and then.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Inventory {
+    pub protocol: u32,
     pub boot_id: String,
     pub address: SocketAddr,
     pub resources: Resources,
@@ -279,6 +304,8 @@ pub struct Progress {
     pub traffic: Vec<crate::Metered>,
     /// The processes that SIGKILL has not ended. Only the agent is told.
     pub survivors: Vec<String>,
+    /// Likewise.
+    pub lease: Option<LeaseStanding>,
     /// No process is left, and none will start.
     pub stopped: bool,
 }

@@ -79,6 +79,9 @@ pub struct Node {
     pub reputation: crate::Reputation,
     /// The agent said that it was stopping and would be back.
     pub restarting: bool,
+    /// The version of the link's protocol that its agent speaks.
+    #[serde(default)]
+    pub protocol: u32,
     #[serde(skip)]
     pub settings: NodeSettings,
     #[serde(skip)]
@@ -92,6 +95,8 @@ pub struct Presence {
     pub silent_since: Option<Timestamp>,
     /// Attempts that still run there although they were given up for lost.
     pub strays: Vec<AttemptId>,
+    /// Attempts that began after the backup from which the database was restored. They may finish.
+    pub unrecorded: Vec<AttemptId>,
     pub moved_counters: Vec<crate::survey::MovedCounter>,
     pub vitals: Option<Vitals>,
     /// When its last hold was lifted.
@@ -180,6 +185,7 @@ impl Node {
             last_recovery: None,
             reputation: crate::Reputation::default(),
             restarting: false,
+            protocol: 0,
             settings: NodeSettings::default(),
             presence: Presence { silent_since: Some(now), ..Presence::default() },
         }
@@ -190,7 +196,8 @@ impl Node {
     }
 
     pub fn takes_work(&self) -> bool {
-        self.holds.is_empty() && !self.is_silent() && self.presence.strays.is_empty()
+        let Presence { strays, unrecorded, .. } = &self.presence;
+        self.holds.is_empty() && !self.is_silent() && strays.is_empty() && unrecorded.is_empty()
     }
 
     /// What to say of a node that is beyond a check's cap.

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod admission;
+mod agent;
 mod binding;
 mod cgroups;
 mod chores;
@@ -25,11 +26,11 @@ mod shepherd;
 pub mod spawner;
 mod spool;
 mod steps;
+mod witnessing;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use accounts::groups_of;
 pub use admission::admit_login;
@@ -38,16 +39,14 @@ pub use cgroups::CgroupChoice;
 pub use door::stored_rules;
 use drover_fabric::Sysfs;
 use drover_model::host::Amounts;
-use drover_model::link::{Directive, Report};
 use drover_model::network::locked_memory_warning;
 use drover_model::{Megabytes, Resources};
-use drover_proto::Wire;
-use drover_proto::v1::FromAgent;
-use drover_transport::daemon::{self, GATEWAY_SOCKET};
-use drover_transport::dial;
-use drover_transport::gateway::{self, Gateway};
-use drover_transport::tls::{Host, Renewable, Strangers};
-use drover_transport::{now, serve};
+use drover_proto::v1::witnessing_server::WitnessingServer;
+use drover_transport::daemon::GATEWAY_SOCKET;
+use drover_transport::gateway::Gateway;
+use drover_transport::nodes::NodeChannels;
+use drover_transport::serve;
+use drover_transport::tls::{Renewable, Strangers};
 pub use host::describe_gpus;
 pub use link::{Application, joined_as};
 pub use probes::PROBE_VARIABLE;
@@ -56,9 +55,10 @@ pub use shepherd::create_output_file;
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, mpsc};
 
+use crate::agent::{Agent, Events, Input};
 use crate::binding::topology::Topology;
 use crate::cgroups::Territory;
-use crate::core::{Core, Effect, Event, Machine};
+use crate::core::{Core, Machine};
 use crate::door::Door;
 use crate::flock::{Flock, Pasture};
 use crate::host::Premises;
@@ -66,6 +66,7 @@ use crate::link::{Membership, Renewal};
 use crate::meter::Meter;
 use crate::probes::{Probes, Program};
 use crate::spool::Spool;
+use crate::witnessing::{WitnessStand, Witnesses};
 
 /// Holds the join token, where other users of the host cannot see it as they can a command line.
 pub const TOKEN_VARIABLE: &str = "DROVER_TOKEN";
@@ -93,23 +94,6 @@ pub struct Options {
     pub probe: Option<PathBuf>,
 }
 
-enum Input {
-    Event(Event),
-    Directive(Directive),
-    /// A new link, to which reports go from now on.
-    Link(mpsc::UnboundedSender<FromAgent>),
-}
-
-/// How the agent's tasks and threads reach its core.
-#[derive(Clone)]
-struct Events(mpsc::UnboundedSender<Input>);
-
-impl Events {
-    fn send(&self, event: Event) {
-        self.0.send(Input::Event(event)).ok();
-    }
-}
-
 /// Serves until the process is asked to stop. The node's jobs go on after that.
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let resources = Resources {
@@ -123,7 +107,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         TcpListener::bind(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
     let address = listener.local_addr()?;
     let membership = Membership::establish(&options.state_dir, &options.application, false).await?;
-    let (name, controller) = (membership.name().clone(), membership.controller.clone());
+    let (name, controllers) = (membership.name().clone(), membership.controllers.clone());
     let (identity, urge) = (Renewable::new(&membership.identity())?, Arc::new(Notify::new()));
     let door = Door::open(&options.state_dir, urge.clone());
 
@@ -140,17 +124,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         meter: meter.clone(),
         streams: Default::default(),
     };
-    let steps = serve::over_tls(listener, identity.server(Strangers::Refused)?, steps.into_routes(), door.clone());
+    let (events, inputs) = mpsc::unbounded_channel();
+    let events = Events(events);
+    let routes = steps.into_routes().add_service(WitnessingServer::new(WitnessStand(events.clone())));
+    let steps = serve::over_tls(listener, identity.server(Strangers::Refused)?, routes, door.clone());
     let socket = options.state_dir.join(GATEWAY_SOCKET);
-    let upstream = dial::host(&Host::Controller, controller.clone(), identity.client()?);
-    let commands =
-        Gateway::new(gateway::Controller::At(controller.clone(), upstream), identity.client()?).listen(&socket)?;
+    let commands = Gateway::new(controllers.clone(), identity.client()?).listen(&socket)?;
 
     let territory = Territory::claim(&options.cgroup, &name, &options.state_dir, resources.cpus)?;
     territory.sweep(&spool);
 
-    let (events, inputs) = mpsc::unbounded_channel();
-    let events = Events(events);
     let text = |path: &Path| path.to_str().map(String::from).context("the state directory's path is not valid UTF-8");
     let mut flock = Flock::new(
         Pasture {
@@ -194,7 +177,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         topology,
     };
     let host = host::Host::start(premises, events.clone())?;
-    let core = Core::new(now(), machine, ports.clone(), &adopted);
+    let core = Core::new(agent::read_clocks(), machine, ports.clone(), &adopted);
+    let channels = NodeChannels::new(identity.client()?);
     let mut agent = Agent {
         core,
         chores,
@@ -204,10 +188,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         meter,
         probes,
         checks: health::watch(sysfs, ports, events.clone())?,
+        witnesses: Witnesses { channels, controllers: controllers.clone(), events: events.clone() },
+        check_in: urge.clone(),
         link: None,
     };
 
-    let link = link::keep_open(name, controller, identity.client()?, urge.clone(), events);
+    let link = link::keep_open(name, controllers, identity.client()?, urge.clone(), events);
     let renewal = Renewal { membership, tls: identity, token: options.application.token, urge };
     tokio::select! {
         () = agent.serve(inputs) => {}
@@ -223,99 +209,4 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 pub fn shepherds(state_dir: &Path) -> Vec<nix::unistd::Pid> {
     let spool = Spool::of(state_dir);
     spool.attempts().unwrap_or_default().into_iter().filter_map(|attempt| spool.shepherd(attempt)).collect()
-}
-
-/// Feeds the core, and carries out its effects.
-struct Agent {
-    core: Core,
-    chores: chores::Runner,
-    door: Arc<Door>,
-    flock: Flock,
-    meter: Meter,
-    probes: Probes,
-    host: host::Host,
-    checks: std::sync::mpsc::Sender<health::Request>,
-    link: Option<mpsc::UnboundedSender<FromAgent>>,
-}
-
-impl Agent {
-    async fn serve(&mut self, mut inputs: mpsc::UnboundedReceiver<Input>) {
-        const TIME_FOR_LAST_WORDS: Duration = Duration::from_millis(200);
-        let mut ticks = tokio::time::interval(Duration::from_secs(1));
-        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let mut stop = std::pin::pin!(daemon::stop_requested());
-        loop {
-            let event = tokio::select! {
-                Some(input) = inputs.recv() => match input {
-                    Input::Event(event) => event,
-                    Input::Directive(directive) => {
-                        self.follow(directive);
-                        continue;
-                    }
-                    Input::Link(link) => {
-                        self.probes.stop_all();
-                        self.link = Some(link);
-                        Event::Connected
-                    }
-                },
-                _ = ticks.tick() => Event::Tick,
-                _ = &mut stop => break,
-            };
-            self.core.apply(now(), event).into_iter().for_each(|effect| self.carry_out(effect));
-            self.host.note_cpus(self.core.cpus_in_use(), self.core.resources().cpus);
-        }
-        self.carry_out(Effect::Report(Report::Restarting));
-        tokio::time::sleep(TIME_FOR_LAST_WORDS).await;
-    }
-
-    fn follow(&mut self, directive: Directive) {
-        match directive {
-            Directive::Configure(checks) => {
-                self.host.configure(&checks.host);
-                self.checks.send(health::Request::Configure(checks.ports)).ok();
-            }
-            Directive::IsDrained(is_drained) => self.host.note_drain(is_drained),
-
-            Directive::ForgetErrors => {
-                self.checks.send(health::Request::ForgetErrors).ok();
-                self.host.forget_errors();
-            }
-
-            Directive::StartProbe(start) => {
-                let Some(link) = self.link.clone() else { return };
-                let allowance = self.meter.allow_for(&start);
-                let report = move |report: Report| {
-                    // It lasts as long as the probe can report.
-                    let _held = &allowance;
-                    link.send(FromAgent { report: report.into_wire() }).ok();
-                };
-                self.probes.start(start, self.core.has_live_attempts(), report);
-            }
-            Directive::Run(chore) => {
-                self.core.apply(now(), Event::Chore(chore)).into_iter().for_each(|effect| self.carry_out(effect))
-            }
-            Directive::KeepDoor(rules) => self.door.follow(*rules),
-            Directive::Shun(void) => self.door.shun(void),
-            Directive::Relay(remark) => self.probes.relay(remark),
-            Directive::StopProbe(probe) => self.probes.stop(probe),
-        }
-    }
-
-    fn carry_out(&mut self, effect: Effect) {
-        match effect {
-            Effect::Report(report) => {
-                drop(self.link.take_if(|link| link.send(FromAgent { report: report.into_wire() }).is_err()))
-            }
-            Effect::StartShepherd(attempt, launch) => {
-                self.probes.make_way_for_a_job();
-                self.flock.start(attempt, *launch, |other| self.core.is_live(*other))
-            }
-            Effect::Run(chore) => self.chores.start(*chore),
-            Effect::Tell(attempt, command) => self.flock.tell(attempt, command),
-            Effect::CheckPorts(attempt) => drop(self.checks.send(health::Request::Check(attempt))),
-            Effect::CheckHost(attempt) => self.host.check_afresh(attempt),
-            Effect::TakePulse(attempt, request) => self.flock.take_pulse(attempt, request),
-            Effect::InspectFabricUse(attempt) => self.flock.inspect_fabric_use(attempt),
-        }
-    }
 }

@@ -3,18 +3,16 @@
 use std::path::Path;
 
 use drover_transport::daemon::{self, GATEWAY_SOCKET};
-use drover_transport::dial;
-use drover_transport::gateway::{Controller, Gateway};
-use drover_transport::tls::{Host, Renewable};
+use drover_transport::gateway::Gateway;
+use drover_transport::tls::Renewable;
 
 use crate::link::{Application, Membership, Renewal};
 
 /// Serves until the process is asked to stop.
 pub async fn run(state_dir: &Path, application: Application) -> anyhow::Result<()> {
     let membership = Membership::establish(state_dir, &application, true).await?;
-    let (tls, controller) = (Renewable::new(&membership.identity())?, membership.controller.clone());
-    let upstream = dial::host(&Host::Controller, controller.clone(), tls.client()?);
-    let gateway = Gateway::new(Controller::At(controller, upstream), tls.client()?);
+    let tls = Renewable::new(&membership.identity())?;
+    let gateway = Gateway::new(membership.controllers.clone(), tls.client()?);
     let commands = gateway.listen(&state_dir.join(GATEWAY_SOCKET))?;
     let renewal = Renewal { membership, tls, token: application.token, urge: Default::default() };
     tokio::select! {

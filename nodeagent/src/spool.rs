@@ -12,6 +12,8 @@ pub const SOCKET: &str = "socket";
 pub const PID: &str = "pid";
 /// The last `Progress` of a shepherd that had to wait for its acknowledgement.
 pub const RESULT: &str = "result";
+/// Room for that, which is taken before the job can fill the disk.
+pub const RESERVE: &str = "reserve";
 /// The numbers of the attempt's own CPUs, with commas between them.
 pub const CPUS: &str = "cpus";
 /// A link to the directory that holds the attempt's private `/tmp`.

@@ -78,6 +78,7 @@ scalars! {
     Megabytes => u64, |amount| amount.0, |amount| Ok(Megabytes(amount));
     Timestamp => i64, |instant| instant.0, |millis| Ok(Timestamp(millis));
     Duration => u64, |span| span.as_millis().try_into().unwrap_or(u64::MAX), |millis| Ok(Duration::from_millis(millis));
+    drover_model::lease::Uptime => u64, |at| at.0.into_wire(), |millis| Duration::from_wire(millis).map(drover_model::lease::Uptime);
     JobId => u64, |id| id.0, |id| i64::try_from(id).map(|_| JobId(id)).map_err(Malformed::new);
     NodeName => String, |name| name.to_string(), |text| text.parse().map_err(Malformed::new);
     Constraint => String, String::from, |text| text.parse().map_err(Malformed::new);

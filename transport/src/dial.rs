@@ -49,24 +49,28 @@ fn endpoint() -> Endpoint {
         .initial_connection_window_size(CONNECTION_WINDOW)
 }
 
-/// Whoever answers at `address` must prove to be `host`.
-pub fn host(host: &Host, address: Address, tls: Arc<ClientConfig>) -> Channel {
-    let name = host.certificate_name();
-    let connect = move |_| {
-        let (name, address, tls) = (name.clone(), address.clone(), tls.clone());
-        async move {
-            let stream = TcpStream::connect((address.host, address.port)).await?;
-            stream.set_nodelay(true)?;
-            let name = ServerName::try_from(name).map_err(io::Error::other)?;
-            TlsConnector::from(tls).connect(name, stream).await.map(TokioIo::new)
-        }
-    };
-    // Pings notice a connection that died without a word, as when this host's address changes.
+pub(crate) type Connection = TokioIo<tokio_rustls::client::TlsStream<TcpStream>>;
+
+pub(crate) async fn connect(host: Host, address: Address, tls: Arc<ClientConfig>) -> io::Result<Connection> {
+    let stream = TcpStream::connect((address.host, address.port)).await?;
+    stream.set_nodelay(true)?;
+    let name = ServerName::try_from(host.certificate_name()).map_err(io::Error::other)?;
+    TlsConnector::from(tls).connect(name, stream).await.map(TokioIo::new)
+}
+
+/// Pings notice a connection that died without a word, as when this host's address changes.
+pub(crate) fn remote_endpoint() -> Endpoint {
     endpoint()
         .connect_timeout(Duration::from_secs(5))
         .http2_keep_alive_interval(Duration::from_secs(2))
         .keep_alive_timeout(Duration::from_secs(5))
-        .connect_with_connector_lazy(tower::service_fn(connect))
+}
+
+/// Whoever answers at `address` must prove to be `host`.
+pub fn host(host: &Host, address: Address, tls: Arc<ClientConfig>) -> Channel {
+    let host = host.clone();
+    let connector = tower::service_fn(move |_| connect(host.clone(), address.clone(), tls.clone()));
+    remote_endpoint().connect_with_connector_lazy(connector)
 }
 
 pub fn gateway(socket: &Path) -> Channel {

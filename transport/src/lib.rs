@@ -3,11 +3,13 @@
 //! Between hosts that is mutual TLS under the cluster's own authority. Within a host it is the gateway, a Unix socket
 //! whose callers the kernel identifies.
 
+pub mod controllers;
 pub mod daemon;
 pub mod dial;
 pub mod directory;
 pub mod door;
 pub mod gateway;
+pub mod nodes;
 pub mod seats;
 pub mod secrets;
 pub mod serve;
@@ -21,6 +23,15 @@ pub mod webhook;
 pub fn now() -> drover_model::Timestamp {
     std::time::SystemTime::now().into()
 }
+
+/// Unlike `Instant`, it goes on while the host is suspended.
+pub fn uptime() -> drover_model::lease::Uptime {
+    let since_boot = nix::time::ClockId::CLOCK_BOOTTIME.now().expect("every Linux since 2.6.39 has this clock");
+    drover_model::lease::Uptime(since_boot.into())
+}
+
+/// On the answer that opens a link.
+pub const EPOCH_HEADER: &str = "drover-epoch";
 
 /// HTTP/2 flow control. The connection's window dwarfs a stream's, so that one stalled reader holds up no other.
 const STREAM_WINDOW: u32 = 1 << 20;

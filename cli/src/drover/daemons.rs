@@ -3,23 +3,24 @@
 use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Context;
+use drover_controller::Departure;
 use drover_model::Megabytes;
-use drover_model::config::{AGENT_PORT, Config, database_url, mistakes};
+use drover_model::config::{AGENT_PORT, mistakes};
 use drover_transport::daemon::{self, PidFile, Role};
 use drover_transport::secrets;
 
+use super::installation::Installation;
 use super::joining::Joining;
-use crate::failure::{Failure, Outcome};
+use crate::failure::Outcome;
 use crate::options::values::count;
 use crate::output::complain;
 
 /// Holds the database's URL, where other users of the host cannot see its password as they can a command line.
 pub const DATABASE_VARIABLE: &str = "DROVER_DATABASE";
-const SYSTEM_CONFIG: &str = "/etc/drover/drover.toml";
 const MAX_CONFIG: u64 = 16 << 20;
 
 #[derive(clap::Args)]
@@ -34,12 +35,11 @@ pub struct Home {
 
 #[derive(clap::Args)]
 pub struct ControllerArguments {
-    /// The configuration; a further one adds to it [default: /etc/drover/drover.toml, if there is one]
-    #[arg(long, value_name = "FILE")]
-    config: Vec<PathBuf>,
-    /// sqlite://PATH or postgres://..., in place of the configuration's
-    #[arg(long, value_name = "URL", env = DATABASE_VARIABLE, hide_env_values = true)]
-    database: Option<String>,
+    #[command(flatten)]
+    installation: Installation,
+    /// Lead although the Postgres database is of a cluster with other keys; every host must then join anew
+    #[arg(long)]
+    new_authority: bool,
     /// Where agents connect, in place of the configuration's [default: 0.0.0.0:7817]
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
@@ -154,41 +154,27 @@ pub fn read_config_text(path: &Path) -> anyhow::Result<String> {
     mistakes::decode(&bytes).with_context(|| path.display().to_string())
 }
 
-fn has_password(url: &str) -> bool {
-    let user = url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')).map(|(user, _)| user);
-    !url.starts_with("sqlite:") && (user.is_some_and(|user| user.contains(':')) || url.contains("password="))
-}
-
 pub fn controller(arguments: ControllerArguments) -> Outcome {
-    let ControllerArguments { config: files, database, listen, home } = arguments;
+    let ControllerArguments { installation, new_authority, listen, home } = arguments;
     start_logging();
-    let database = database.as_deref().map(database_url).transpose().map_err(Failure::new)?;
-    let state_dir = home.state_dir(Role::Controller)?;
-    let defaults = Config { state_dir: state_dir.clone(), ..Config::default() };
-    let source = drover_controller::Source(Arc::new(move || {
-        let add = |config: Config, file: &PathBuf| {
-            let before = config.database.clone();
-            let config = config.with_file(&read_config_text(file)?).with_context(|| file.display().to_string())?;
-            if config.database != before && config.database.as_deref().is_some_and(has_password) {
-                secrets::keep_private(file).context("the file has the database's password")?;
-            }
-            anyhow::Ok(config)
-        };
-        // The system's file counts from when it is there, which may be after the start.
-        let system = Some(PathBuf::from(SYSTEM_CONFIG)).filter(|file| files.is_empty() && file.exists());
-        let config = files.iter().chain(&system).try_fold(defaults.clone(), add)?;
-        Ok(Config { database: database.clone().or(config.database), listen: listen.unwrap_or(config.listen), ..config })
-    }));
+    let (state_dir, program) = (home.state_dir(Role::Controller)?, std::env::current_exe()?);
+    let source = installation.into_source(&state_dir, listen)?;
     // A mistake is reported before any directory is made.
     source.load()?;
 
     let (_, _claims) = home.move_in(Role::Controller)?;
     crate::slurm::link_commands(&state_dir.join(drover_controller::COMMANDS_DIR))?;
     let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(drover_controller::run(source, &state_dir));
+    let outcome = runtime.block_on(drover_controller::run(source, &state_dir, new_authority));
     // Winding down would close streams in a way that looks as if their commands had died.
     std::mem::forget(runtime);
-    Ok(outcome.map(|()| 0)?)
+    if outcome? == Departure::Stopped {
+        return Ok(0);
+    }
+    // Starting afresh leaves no task or connection of the old leader behind.
+    let (mut command, mut arguments) = (std::process::Command::new(program), std::env::args_os());
+    let error = command.arg0(arguments.next().unwrap_or_default()).args(arguments).exec();
+    Err(anyhow::Error::from(error).context("cannot start again as a standby").into())
 }
 
 pub fn agent(arguments: AgentArguments) -> Outcome {

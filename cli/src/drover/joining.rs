@@ -15,9 +15,9 @@ const MAX_TOKEN_FILE: u64 = 4096;
 
 #[derive(clap::Args)]
 pub struct Joining {
-    /// The controller's address; it is remembered
-    #[arg(long, value_name = "HOST[:PORT]", value_parser = controller_address)]
-    controller: Option<Address>,
+    /// The controller's address, and after commas those of its standbys; it is remembered
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = controller_address, value_delimiter = ',')]
+    controller: Vec<Address>,
     /// From `drover token`; needed only the first time
     #[arg(long, env = TOKEN_VARIABLE, hide_env_values = true)]
     token: Option<String>,
@@ -40,7 +40,7 @@ impl Joining {
             // It is read here and not by clap, whose errors would quote the secret.
             None => self.token.map(|token| token.parse::<Token>()).transpose()?,
         };
-        Ok(Application { controller: self.controller, token, name: self.name })
+        Ok(Application { controllers: self.controller, token, name: self.name })
     }
 }
 

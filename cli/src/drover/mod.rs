@@ -3,11 +3,13 @@
 mod alert;
 mod audit;
 mod daemons;
+mod db;
 mod events;
 mod fabric;
 mod health;
 mod hosts;
 mod import;
+mod installation;
 mod joining;
 mod local;
 mod pam;
@@ -48,6 +50,9 @@ enum Command {
     Agent(daemons::AgentArguments),
     /// Serve the commands on this machine, and run no jobs
     LoginHost(daemons::LoginHostArguments),
+    /// Back the database up, restore it, or copy it to another
+    #[command(subcommand)]
+    Db(db::Command),
     /// Print a token with which machines can join the cluster, or list or revoke tokens
     Token(token::Arguments),
     /// List the nodes and login hosts, or remove or revoke some
@@ -88,6 +93,7 @@ pub fn run() -> Outcome {
         Command::Controller(arguments) => daemons::controller(arguments),
         Command::Agent(arguments) => daemons::agent(arguments),
         Command::LoginHost(arguments) => daemons::login_host(arguments),
+        Command::Db(command) => block_on(db::run(command)),
         Command::Token(arguments) => block_on(token::run(arguments)),
         Command::Hosts(arguments) => block_on(hosts::run(arguments)),
         Command::Health(arguments) => block_on(health::run(arguments)),

@@ -47,7 +47,7 @@ async fn faults(scene: &Scene, row: &Row, who: Who, hides_jobs: bool) -> Vec<Str
         Code::PermissionDenied | Code::Unauthenticated => true,
         Code::NotFound => is_in_the_dark,
         // An agent does not even finish the handshake.
-        _ => who == Who::Stranger && row.rpc.starts_with("Tasks/") && std::error::Error::source(status).is_some(),
+        _ => who == Who::Stranger && scene::is_for_an_agent(row.rpc) && std::error::Error::source(status).is_some(),
     };
     match &outcome {
         Ok(_) if !is_meant => faults.push("it was served".into()),

@@ -17,7 +17,7 @@ async fn a_node_reports_neither_for_another_node_nor_for_a_job_elsewhere() {
         let trouble = Some(Ending { at: Timestamp(0), cause: Cause::NodeFailure("real: has burnt down".into()) });
         let progress = Progress { trouble, is_node_unfit: true, stopped: true, ..Progress::default() };
         let report = AttemptReport { attempt: AttemptId { job, number: 0 }, progress, sent: Timestamp(0), check: None };
-        v1::FromAgent { report: Report::Attempt(report).into_wire() }.encode_to_vec()
+        v1::FromAgent { report: Report::Attempt(report).into_wire(), asked: None }.encode_to_vec()
     };
     let mut link =
         scene.open(Who::Node, "Link/Open", vec![inventory(), reporting(RUNNING), reporting(HELD)]).await.unwrap();

@@ -92,6 +92,10 @@ pub fn name(text: &str) -> NodeName {
     text.parse().unwrap()
 }
 
+pub fn is_for_an_agent(rpc: &str) -> bool {
+    rpc.starts_with("Tasks/") || rpc.starts_with("Witnessing/")
+}
+
 pub fn held_job(key: &str) -> Submission {
     let spec = JobSpec { batch: Some(Batch::default()), ..JobSpec::default() };
     Submission { key: key.into(), spec, payload: Some(Payload::default()), hold: true, ..Submission::default() }
@@ -118,7 +122,7 @@ pub fn inventory() -> Vec<u8> {
     let mut inventory = v1::Inventory { boot_id: "boot".into(), address: "127.0.0.1:1".into(), ..Default::default() };
     inventory.resources = Resources { cpus: 1, memory: Megabytes(100), gpus: 0 }.into_wire();
     let report = v1::Report { kind: Some(v1::report::Kind::Inventory(inventory)) };
-    v1::FromAgent { report: Some(report) }.encode_to_vec()
+    v1::FromAgent { report: Some(report), asked: None }.encode_to_vec()
 }
 
 pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
@@ -246,7 +250,7 @@ impl Scene {
             let User { uid, gid, name } = who.user();
             headers.insert("drover-user", format!("{uid}:{gid}:{name}").parse().unwrap());
         }
-        let agent: Option<SocketAddr> = self.ticket.as_ref().map(|it| it.address).filter(|_| rpc.starts_with("Tasks/"));
+        let agent: Option<SocketAddr> = self.ticket.as_ref().map(|it| it.address).filter(|_| is_for_an_agent(rpc));
         let (host, address) = match agent {
             Some(at) => (Host::Node(name("real")), Address { host: at.ip().to_string(), port: at.port() }),
             None => (Host::Controller, self.controller.clone()),

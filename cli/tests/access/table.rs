@@ -134,6 +134,7 @@ pub const TABLE: &[Row] = &[
         HostChange::Revoke(Removal { names: vec![name("new-user")], ..Removal::default() }).into_bytes()
     }),
     row("Link/Open", &[Node], Unrecorded, |_, _| inventory()),
+    row("Witnessing/Vouch", &[Node], Unrecorded, nothing),
     // A credential names a uid. Only the owner is ever given one.
     row("Tasks/Run", &[Owner, Double], Unrecorded, |scene, _| attach(scene, |_| {})),
     row("Tasks/Run", &[], Unrecorded, |scene, who| {

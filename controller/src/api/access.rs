@@ -9,6 +9,7 @@ use drover_model::tasks::Access;
 use drover_model::{Job, JobSpec, NodeName, Refusal, User};
 use drover_transport::gateway::{Local, vouched_user};
 use drover_transport::serve::Peer;
+use drover_transport::tls::Host;
 use tonic::{Request, Status};
 
 use crate::core::{Actor, State};
@@ -53,7 +54,9 @@ impl Policy {
         let user = vouched_user(request.metadata())?;
         let caller = match (Peer::of(request.extensions()), user) {
             (None, Some(user)) if request.extensions().get::<Local>().is_some() => self.person(state, user, None)?,
-            (None, _) => Caller::Stranger,
+            (None, _) | (Some(Peer { host: Host::Controller, .. }), None) => Caller::Stranger,
+            // A standby has the authority's key, so its host is as trustworthy as this one.
+            (Some(Peer { host: Host::Controller, .. }), Some(user)) => self.person(state, user, None)?,
             (Some(peer), user) => {
                 let node = super::door::recognise(state, &peer)?;
                 match user {

@@ -49,13 +49,17 @@ impl Doorkeeper for Door {
     }
 
     fn welcome(&self, peer: &Peer) -> Welcome {
-        let is_unknown = self.engine.snapshot().is_ok_and(|state| recognise(&state, peer).is_err());
+        let is_unknown =
+            peer.host != Host::Controller && self.engine.snapshot().is_ok_and(|state| recognise(&state, peer).is_err());
         if is_unknown || peer.came_expired() { Welcome::Briefly } else { Welcome::Stay }
     }
 
     async fn vet(&self, peer: &Peer, method: &str, user: Option<User>) -> Result<(), Status> {
-        let state = self.engine.snapshot()?;
-        let host = recognise(&state, peer)?;
+        let state = self.engine.snapshot_at_the_door()?;
+        let host = match peer.host {
+            Host::Controller => "a standby's host".into(),
+            Host::Node(_) => recognise(&state, peer)?.to_string(),
+        };
         if peer.came_expired() && method != CHECK_IN {
             return Err(undelivered(format!("the certificate of {host} has expired, and is yet to be renewed")));
         }

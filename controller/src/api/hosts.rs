@@ -144,7 +144,8 @@ impl Api {
             certificate = Some(renewed);
         }
         let again_after = (lifetime / 8).min(if is_login_host { LOGIN_HOST_INTERVAL } else { NODE_INTERVAL });
-        Ok(v1::CheckedIn { certificate, again_after: again_after.into_wire() })
+        let controllers = state.config.reliability.controllers.clone();
+        Ok(v1::CheckedIn { certificate, again_after: again_after.into_wire(), controllers })
     }
 
     pub(super) fn host_listing(&self, state: &State) -> HostListing {

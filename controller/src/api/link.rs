@@ -1,14 +1,16 @@
 //! The service that agents call: joining, and the one stream that each keeps open.
 //!
-//! Heartbeats end here. A link that misses them is closed, so a node is silent exactly when it has no link.
+//! Heartbeats end here, and are answered with grants. A link that misses them is closed, so a node is silent exactly
+//! when it has no link.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use drover_model::config::{HEARTBEAT, SILENCE};
-use drover_model::link::{Action, Report, ToAgent};
+use drover_model::link::{Action, PROTOCOL, Report, ToAgent};
 use drover_model::{NodeName, Timestamp};
 use drover_proto::v1::link_server::Link;
 use drover_proto::{Wire, refused, v1};
+use drover_transport::EPOCH_HEADER;
 use drover_transport::serve::Peer;
 use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
@@ -20,6 +22,8 @@ use crate::engine::{Input, Session};
 use crate::now;
 
 const MAX_QUEUED_ORDERS: usize = 65_536;
+
+type Outlet = mpsc::Sender<Result<v1::ToAgent, Status>>;
 
 static NEXT_SESSION: AtomicU64 = AtomicU64::new(0);
 
@@ -40,9 +44,16 @@ impl Link for Api {
         let (node, peer) = access::agent(&request)?;
         let mut reports = request.into_inner();
         let first = tokio::time::timeout(SILENCE, reports.message()).await.unwrap_or(Ok(None))?;
+        let asked = first.as_ref().and_then(|first| first.asked);
         let Some(Report::Inventory(inventory)) = first.map_or(Ok(None), |first| read(first, &peer))? else {
             return Err(Status::invalid_argument("a link must open with an inventory"));
         };
+        if inventory.protocol.abs_diff(PROTOCOL) > 1 {
+            return Err(Status::failed_precondition(format!(
+                "the agent speaks version {} of the protocol and the controller {PROTOCOL}; they may be one apart",
+                inventory.protocol
+            )));
+        }
         match self.engine.snapshot()?.node(&node) {
             None => return Err(Status::permission_denied(format!("{node} is not a node"))),
             Some(known) if known.key != peer.key => {
@@ -57,8 +68,9 @@ impl Link for Api {
         tokio::spawn(async move {
             api.engine.send(Input::LinkOpened { node: node.clone(), session, orders, inventory }).await;
             let mut heard = now();
+            api.renew_leases(asked, &to_agent).ok();
             let why = tokio::select! {
-                why = api.take_reports(&node, session, &peer, reports, &mut heard) => why,
+                why = api.take_reports(&node, session, &peer, reports, &to_agent, &mut heard) => why,
                 why = api.send_orders(queued, &to_agent) => why,
             };
             tracing::info!("the link to {node} has closed: {}", drover_transport::describe(&why));
@@ -67,11 +79,21 @@ impl Link for Api {
             let event = Event::Silent { node: node.clone(), since: heard.max(now() - SILENCE) };
             api.engine.send(Input::FromLink { node, session, event }).await;
         });
-        Ok(Response::new(outgoing.into()))
+        let mut response = Response::new(outgoing.into());
+        response.metadata_mut().insert(EPOCH_HEADER, self.engine.epoch().0.into());
+        Ok(response)
     }
 }
 
 impl Api {
+    /// It does not queue behind orders, which may wait for the database.
+    fn renew_leases(&self, asked: Option<u64>, to_agent: &Outlet) -> Result<(), Status> {
+        if let (true, Some(asked)) = (self.engine.grants()?, asked) {
+            to_agent.try_send(Ok(ToAgent::Grant(Wire::from_wire(asked)?).into_wire())).ok();
+        }
+        Ok(())
+    }
+
     /// Returns why the link must close.
     async fn take_reports(
         &self,
@@ -79,6 +101,7 @@ impl Api {
         session: Session,
         peer: &Peer,
         mut reports: Streaming<v1::FromAgent>,
+        to_agent: &Outlet,
         heard: &mut Timestamp,
     ) -> Status {
         // Counting beats and not seconds keeps a pause of this process from looking like the agent's silence.
@@ -95,9 +118,11 @@ impl Api {
             };
             (*heard, missed) = (now(), 0);
             beats.reset();
-            match message
-                .and_then(|message| read(message.ok_or_else(|| Status::cancelled("the agent closed it"))?, peer))
-            {
+            let report = message.and_then(|message| {
+                let message = message.ok_or_else(|| Status::cancelled("the agent closed it"))?;
+                self.renew_leases(message.asked, to_agent).and_then(|()| read(message, peer))
+            });
+            match report {
                 Ok(None) => {}
                 Ok(Some(report)) => {
                     let Some(report) = self.engine.examiner.switchboard.intercept(node, report) else { continue };
@@ -111,11 +136,7 @@ impl Api {
     }
 
     /// Returns why the link must close.
-    async fn send_orders(
-        &self,
-        mut queued: mpsc::Receiver<ToAgent>,
-        to_agent: &mpsc::Sender<Result<v1::ToAgent, Status>>,
-    ) -> Status {
+    async fn send_orders(&self, mut queued: mpsc::Receiver<ToAgent>, to_agent: &Outlet) -> Status {
         while let Some(mut message) = queued.recv().await {
             if let ToAgent::Order(order) = &mut message
                 && let Action::Start(launch) = &mut order.action

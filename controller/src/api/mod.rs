@@ -68,7 +68,7 @@ pub fn routes(engine: Handle, store: Store, authority: Authority, policy: Policy
         started: crate::now(),
     };
     tokio::spawn(attendance::sweep(api.clone()));
-    let authenticate = move |request| policy.authenticate(&engine.snapshot()?, request);
+    let authenticate = move |request| policy.authenticate(&engine.snapshot_at_the_door()?, request);
     let commands = ControllerServer::new(api.clone()).max_decoding_message_size(MAX_MESSAGE);
     let commands = InTurns::new(commands, access::name_in_line);
     Routes::new(InterceptedService::new(commands, authenticate.clone()))

@@ -68,6 +68,7 @@ impl Core {
             Edit::Notify(text) => self.notify(&job, text)?,
             Edit::Finish(exit) => self.finish(&mut job, *exit)?,
         }
+        self.check_release(&job)?;
         if had_ended && job.state().has_ended() {
             return Ok(());
         }

@@ -64,12 +64,15 @@ pub struct Effects {
     pub notices: Vec<Notice>,
     /// Those that run on the controller. The end of each comes back as its node's `Report::Ran`.
     pub chores: Vec<Chore>,
+    pub fences: Vec<super::Fence>,
 }
 
 /// What the store holds of the live state.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stored {
     pub last_job_id: u64,
+    /// At each restore from a backup.
+    pub skipped_ids: Vec<std::ops::RangeInclusive<JobId>>,
     pub jobs: Vec<Job>,
     pub usage: Vec<(Payer, Consumption)>,
     pub nodes: Vec<Node>,

@@ -1,9 +1,9 @@
 //! An administrator's holds on nodes. Resuming a node does not put a broken one back, unless it is forced.
 
 use drover_model::api::{NodeChange, NodeEdit};
-use drover_model::link::Directive;
+use drover_model::link::{Command, Directive, Stop};
 use drover_model::timeline::EntryKind;
-use drover_model::{Check, Finding, Hold, HoldOwner, Node, Refusal, User, limits};
+use drover_model::{Cause, Check, Finding, Hold, HoldOwner, Node, Refusal, User, limits};
 
 use super::Core;
 
@@ -64,6 +64,10 @@ impl Core {
             return;
         };
         let detail = &format!("set down by {}: {}", hold.owner_name(), hold.reason);
+        for attempt in &node.presence.unrecorded {
+            let stop = Stop { cause: Cause::NodeFailure(detail.clone()), grace: self.state.config.kill_wait };
+            self.tell(&node.name, *attempt, Command::Stop(stop));
+        }
         for mut job in self.copies_of_jobs_on(&node.name) {
             if node.is_silent() {
                 self.give_up_on(job, &node.name, detail);

@@ -11,7 +11,7 @@ impl Core {
     pub(super) fn take_inventory(&mut self, mut node: Node, inventory: Inventory) {
         let devices = inventory.devices.clone().unwrap_or_default();
         node.gpus_renumbered = devices.renumbers(&node.devices).then_some(self.now).or(node.gpus_renumbered);
-        node.devices = devices;
+        (node.devices, node.protocol) = (devices, inventory.protocol);
         let Inventory {
             boot_id,
             address,
@@ -36,13 +36,19 @@ impl Core {
         } else {
             self.send_chore(&node);
         }
+        // A start that the backup shows as ordered may have run to its end since.
+        let is_gone = |job: &&Job| job.is_restored && !attempts.contains(&job.attempt_id());
+        for job in Vec::from_iter(self.state.jobs.on(&name).filter(is_gone).cloned()) {
+            self.give_up_on(job, &name, "ended after the backup was taken, and how is not known");
+        }
         let is_expected = |attempt: &AttemptId| {
             self.state
                 .jobs
                 .get(attempt.job)
                 .is_some_and(|job| job.attempt_id() == *attempt && job.share_on(&name).is_some())
         };
-        let strays: Vec<AttemptId> = attempts.iter().copied().filter(|attempt| !is_expected(attempt)).collect();
+        let unexpected = attempts.iter().filter(|attempt| !is_expected(attempt));
+        let (unrecorded, strays): (Vec<AttemptId>, _) = unexpected.partition(|attempt| self.is_unrecorded(**attempt));
         for stray in &strays {
             let cause = Cause::NodeFailure(format!("{name}: was given up for lost"));
             self.tell(&name, *stray, Command::Stop(Stop { cause, grace: Duration::ZERO }));
@@ -54,6 +60,7 @@ impl Core {
         let presence = Presence {
             silent_since: None,
             strays,
+            unrecorded,
             moved_counters: Vec::new(),
             vitals,
             returned: node.presence.returned,
@@ -65,6 +72,7 @@ impl Core {
         self.tell_scripts_of_drain(&node);
         self.direct(&name, Directive::Configure(self.state.config.health.for_agents().into()));
         self.send_door_rules(&name);
+        self.name_controllers(&node);
         verdicts.into_iter().for_each(|verdict| self.take_verdict(&mut node, verdict));
         super::links::take_survey(&mut node, survey.unwrap_or_default());
         self.judge_ports(node, ports);
@@ -88,7 +96,10 @@ impl Core {
             return self.order_stop(job, node);
         }
         match has_started_there {
-            true => self.tell(node, job.attempt_id(), Command::SetTimeLeft(self.time_left_on(job, node))),
+            true => {
+                self.update_lease(job, node);
+                self.tell(node, job.attempt_id(), Command::SetTimeLeft(self.time_left_on(job, node)));
+            }
             false if matches!(job.stage(), Stage::Check | Stage::Prolog) => {}
             false => self.order_start(job, node),
         }

@@ -25,6 +25,7 @@ mod jobs;
 mod launches;
 mod lemons;
 mod links;
+mod lost;
 mod network;
 mod outbreaks;
 mod own_drains;
@@ -37,7 +38,6 @@ mod quotas;
 mod reservations;
 mod roster;
 mod save;
-mod silence;
 mod site;
 mod start;
 mod state;
@@ -46,6 +46,7 @@ mod story;
 mod submit;
 #[cfg(test)]
 mod tests;
+mod unrecorded;
 mod update;
 mod upkeep;
 mod usage;
@@ -67,6 +68,7 @@ use drover_model::{
 };
 pub use edit::Precedents;
 pub use effects::{Changes, Effects, Receipt, Stored};
+pub use lost::Fence;
 pub use probes::Occasion;
 pub use roster::{Applicant, Leave, Roster, RosterChanges, RosterEvent, StoredRoster};
 pub use save::{Happening, Notice};
@@ -103,6 +105,10 @@ pub enum Event {
     Silent {
         node: NodeName,
         since: Timestamp,
+    },
+    Fenced {
+        fence: Fence,
+        failure: Option<String>,
     },
     ChangeSite(SiteChange),
     ChangeAccounts(Revision, UsageReset),
@@ -152,9 +158,9 @@ pub struct Core {
     hangs: hangs::Hangs,
     /// The time of the event in hand.
     now: Timestamp,
-    last_tick: Timestamp,
-    /// No node is given up before this, because the controller itself was not listening.
-    forbearance_until: Timestamp,
+    vigil: lost::Vigil,
+    panels: lost::Panels,
+    unrecorded: unrecorded::Unrecorded,
     last_fabric_inspection: Timestamp,
     calendar_read: Timestamp,
     usage_moved: Timestamp,
@@ -169,14 +175,15 @@ impl Core {
     /// Every node counts as silent from `now` until its agent reports.
     pub fn restore(now: Timestamp, file: Arc<Config>, stored: Stored) -> Core {
         let mut core = Core {
+            unrecorded: unrecorded::Unrecorded::among(stored.skipped_ids.clone()),
             state: State::restore(now, file.clone(), stored),
             effects: Effects::default(),
             story: story::Story::default(),
             lemons: lemons::Lemons::default(),
             hangs: hangs::Hangs::default(),
             now,
-            last_tick: now,
-            forbearance_until: now,
+            vigil: lost::Vigil::new(now),
+            panels: lost::Panels::default(),
             last_fabric_inspection: now,
             calendar_read: now,
             usage_moved: now,
@@ -217,6 +224,7 @@ impl Core {
             Event::Roster(event) => return self.change_roster(event),
             Event::Report { node, report } => self.take_report(&node, report)?,
             Event::Silent { node, since } => self.note_silence(&node, since),
+            Event::Fenced { fence, failure } => self.finish_fence(fence, failure),
             Event::Reconfigure(file) => self.reconfigure(file),
             Event::HookEnded { attempt, stage, failure } => self.finish_hook(attempt, stage, failure),
             Event::Examined { occasion, subjects, conclusions } => {
@@ -270,7 +278,9 @@ impl Core {
             Report::UsesFabric(attempt) => self.evict_if_doomed(&node, attempt),
             Report::Ran(end) => self.finish_chore(node, end),
             Report::Pulse(pulse) => self.take_pulse(name, pulse),
-            Report::Restarting => self.save_node(Node { restarting: true, ..node }),
+            Report::Restarting => self.note_restart(node),
+            Report::Lapse(lapse) => self.review_lapse(&node, lapse),
+            Report::Testimony(testimony) => self.take_testimony(name, testimony),
             Report::Verdict(verdict) => {
                 self.take_verdict(&mut node, verdict);
                 self.save_node(node);

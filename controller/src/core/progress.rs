@@ -12,6 +12,7 @@ impl Core {
         if progress.stopped {
             node.presence.strays.retain(|stray| *stray != attempt);
         }
+        self.note_unrecorded_progress(&mut node, attempt, &progress);
         if progress.is_node_unfit && self.state.jobs.on(&name).any(|job| job.attempt_id() == attempt) {
             self.hold_unfit(&mut node, &progress);
         }

@@ -140,6 +140,8 @@ impl Core {
             saved.is_some_and(|saved| Node { presence: node.presence.clone(), ..saved.clone() } == node);
         let matters_to_plans =
             !only_presence_changed || saved.is_some_and(|saved| saved.takes_work() != node.takes_work());
+        self.unrecorded.follow(saved, &node);
+        self.note_presence(&node);
         let node = Arc::new(node);
         if !only_presence_changed {
             self.tell_of_node(&node);

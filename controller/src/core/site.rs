@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drover_model::api::{SiteChange, SiteKind, Verb};
 use drover_model::config::{Amendment, Config, Partition, PartitionAccess};
 use drover_model::constraint::is_feature_name;
-use drover_model::link::Directive;
+use drover_model::link::{ControllerList, Directive, PROTOCOL_WITH_LEASES};
 use drover_model::settings::{Setting, canonical, changed_list};
 use drover_model::text::excerpt;
 use drover_model::{Node, Refusal, Reservation, hostlist};
@@ -139,8 +139,19 @@ impl Core {
         if before.ssh_allow() != self.state.config.ssh_allow() {
             self.state.clone().nodes().for_each(|node| self.send_door_rules(&node.name));
         }
+        if before.reliability.controllers != self.state.config.reliability.controllers {
+            self.state.clone().nodes().for_each(|node| self.name_controllers(node));
+        }
+        self.panels.forget();
         self.judge_ports_anew(&before);
         self.state.note_new_rules();
+    }
+
+    pub(super) fn name_controllers(&mut self, node: &Node) {
+        if node.protocol >= PROTOCOL_WITH_LEASES {
+            let addresses = self.state.config.reliability.controllers.clone();
+            self.direct(&node.name, Directive::Controllers(ControllerList { addresses }));
+        }
     }
 
     pub(super) fn save_site(&mut self, site: Site) {

@@ -94,7 +94,10 @@ impl Core {
     /// From here on the attempt counts.
     pub(super) fn begin(&mut self, mut job: Job) {
         let has_prolog = self.state.config.controller_prolog.is_some();
+        let lease = self.new_lease(&job);
+        job.is_restored = false;
         if let Some(attempt) = &mut job.attempt {
+            attempt.lease = lease;
             (attempt.started, attempt.stage) = (self.now, if has_prolog { Stage::Prolog } else { Stage::Work });
         }
         self.note_standing_faults(&mut job);
@@ -174,6 +177,8 @@ impl Core {
                 Vec::new()
             },
             devices,
+            lease: self.lease_terms(job, node),
+            last_grant: None,
         };
         self.order(node, job.attempt_id(), Action::Start(Box::new(launch)));
     }

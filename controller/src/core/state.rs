@@ -48,7 +48,7 @@ pub struct Proposal {
 
 impl State {
     pub(super) fn restore(now: Timestamp, file: Arc<Config>, stored: Stored) -> State {
-        let Stored { last_job_id, jobs, usage, nodes, roster, site, accounts } = stored;
+        let Stored { last_job_id, jobs, usage, nodes, roster, site, accounts, skipped_ids: _ } = stored;
         let mut state = State {
             config: file.clone(),
             file,

@@ -1,6 +1,7 @@
 //! The site's programs that the controller runs: its own prolog and epilog, the mail program and the submit filter.
 
 pub mod chores;
+pub mod fence;
 pub mod filter;
 mod letter;
 mod mail;
@@ -86,6 +87,7 @@ pub fn doubts(config: &Config) -> impl Iterator<Item = String> {
         ("controller_epilog", &config.controller_epilog),
         ("submit_filter", &config.submit_filter),
         ("mail_program", &config.mail_program),
+        ("fence_program", &config.reliability.fence_program),
         ("health.alerts.program", &config.health.alerts.program),
     ];
     let programs = programs.into_iter().map(|(key, path)| (key, path.as_ref()));

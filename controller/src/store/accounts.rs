@@ -161,10 +161,10 @@ type QosRow = (i64, String, String, i64, f64, String, String, Option<String>, i6
 impl Store {
     pub(super) async fn accounts(&self) -> Result<Accounts, StoreError> {
         let sql = "SELECT last_association_id, last_qos_id FROM controller";
-        let (last_association_id, last_qos_id): (i64, i64) = query_as(sql).fetch_one(&self.readers).await?;
+        let (last_association_id, last_qos_id): (i64, i64) = query_as(sql).fetch_one(&self.readers()).await?;
         let mut users = BTreeMap::new();
         let sql = "SELECT name, default_account, admin_level FROM users";
-        let rows: Vec<(String, String, String)> = query_as(sql).fetch_all(&self.readers).await?;
+        let rows: Vec<(String, String, String)> = query_as(sql).fetch_all(&self.readers()).await?;
         for (name, default_account, level) in rows {
             users.insert(name.clone(), Member { name, default_account, level: level.parse().map_err(unreadable)? });
         }
@@ -180,13 +180,13 @@ impl Store {
 
     async fn account_tree(&self) -> Result<BTreeMap<String, Account>, StoreError> {
         let sql = "SELECT name, parent, description, organization FROM accounts";
-        let rows: Vec<(String, Option<String>, String, String)> = query_as(sql).fetch_all(&self.readers).await?;
+        let rows: Vec<(String, Option<String>, String, String)> = query_as(sql).fetch_all(&self.readers()).await?;
         let mut accounts = BTreeMap::new();
         for (name, parent, description, organization) in rows {
             accounts.insert(name.clone(), Account { name, parent, description, organization, ..Account::default() });
         }
         let sql = "SELECT account, user_name FROM coordinators";
-        let rows: Vec<(String, String)> = query_as(sql).fetch_all(&self.readers).await?;
+        let rows: Vec<(String, String)> = query_as(sql).fetch_all(&self.readers()).await?;
         for (name, user) in rows {
             let account = accounts.get_mut(&name).ok_or_else(|| unreadable(format_args!("{name} is no account")))?;
             account.coordinators.insert(user);
@@ -197,7 +197,7 @@ impl Store {
     async fn associations(&self) -> Result<BTreeMap<AssociationKey, Association>, StoreError> {
         let mut limits = self.limits("SELECT association_id, name, resource, amount FROM association_limits").await?;
         let sql = "SELECT id, account, user_name, partition_name, shares, priority, qos, default_qos FROM associations";
-        let rows: Vec<AssociationRow> = query_as(sql).fetch_all(&self.readers).await?;
+        let rows: Vec<AssociationRow> = query_as(sql).fetch_all(&self.readers()).await?;
         let mut associations = BTreeMap::new();
         for (id, account, user, partition, shares, priority, qos, default_qos) in rows {
             let association = Association {
@@ -218,7 +218,7 @@ impl Store {
         let mut limits = self.limits("SELECT qos_id, name, resource, amount FROM qos_limits").await?;
         let sql = "SELECT id, name, description, priority, usage_factor, flags, preempts, preempt_mode, grace_time,
                    preempt_exempt_time FROM qos";
-        let rows: Vec<QosRow> = query_as(sql).fetch_all(&self.readers).await?;
+        let rows: Vec<QosRow> = query_as(sql).fetch_all(&self.readers()).await?;
         let mut all = BTreeMap::new();
         for (id, name, description, priority, factor, flags, victims, mode, grace, exempt_time) in rows {
             let time = |seconds: i64| Duration::from_secs(seconds.max(0).unsigned_abs());
@@ -246,7 +246,7 @@ impl Store {
 
     /// By their owner's id.
     async fn limits(&self, sql: &'static str) -> Result<BTreeMap<i64, Limits>, StoreError> {
-        let rows: Vec<(i64, String, String, i64)> = query_as(sql).fetch_all(&self.readers).await?;
+        let rows: Vec<(i64, String, String, i64)> = query_as(sql).fetch_all(&self.readers()).await?;
         let mut all: BTreeMap<i64, Limits> = BTreeMap::new();
         for (owner, name, resource, amount) in rows {
             let limit = Limit::named(&name).ok_or_else(|| unreadable(format_args!("{name} is no limit")))?;

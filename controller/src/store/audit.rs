@@ -50,7 +50,7 @@ impl Store {
         let sql = format!("SELECT id, record FROM audit WHERE {conditions} ORDER BY id {cut}");
         let select = query_as(AssertSqlSafe(sql)).persistent(false);
         let select = texts.iter().fold(select, |select, text| select.bind(text.as_str()));
-        Ok(select.fetch_all(&self.readers).await?)
+        Ok(select.fetch_all(&self.readers()).await?)
     }
 }
 

@@ -3,58 +3,25 @@
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use drover_transport::daemon::{PidFile, create_dir};
 use sqlx::any::AnyPoolOptions;
-use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AnyPool, SqlSafeStr};
+use sqlx::{AnyConnection, AnyPool, Connection, raw_sql};
 
+use super::schema::{self, SCHEMA, has_table};
 use super::{Store, StoreError};
 
-struct Dialect {
-    /// Run on every new connection.
-    setup: &'static str,
-    /// In order. A migration that has been released is never edited, since databases keep its checksum.
-    migrations: &'static [&'static str],
-}
-
-const SQLITE: Dialect = Dialect {
-    setup: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
-    migrations: &[
-        include_str!("../../../migrations/sqlite/0001_start.sql"),
-        include_str!("../../../migrations/sqlite/0002_arrays_and_site.sql"),
-        include_str!("../../../migrations/sqlite/0003_searches.sql"),
-        include_str!("../../../migrations/sqlite/0004_timeline.sql"),
-        include_str!("../../../migrations/sqlite/0005_audit.sql"),
-        include_str!("../../../migrations/sqlite/0006_roster.sql"),
-        include_str!("../../../migrations/sqlite/0007_accounts.sql"),
-        include_str!("../../../migrations/sqlite/0008_usage.sql"),
-        include_str!("../../../migrations/sqlite/0009_past.sql"),
-        include_str!("../../../migrations/sqlite/0010_preemption.sql"),
-    ],
-};
-
-const POSTGRES: Dialect = Dialect {
-    // Every setting but `off` flushes before it answers, and a site may have chosen a stronger one than `on`.
-    setup: "SET client_min_messages = warning;
-            SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
-    migrations: &[
-        include_str!("../../../migrations/postgres/0001_start.sql"),
-        include_str!("../../../migrations/postgres/0002_arrays_and_site.sql"),
-        include_str!("../../../migrations/postgres/0003_searches.sql"),
-        include_str!("../../../migrations/postgres/0004_timeline.sql"),
-        include_str!("../../../migrations/postgres/0005_audit.sql"),
-        include_str!("../../../migrations/postgres/0006_roster.sql"),
-        include_str!("../../../migrations/postgres/0007_accounts.sql"),
-        include_str!("../../../migrations/postgres/0008_usage.sql"),
-        include_str!("../../../migrations/postgres/0009_past.sql"),
-        include_str!("../../../migrations/postgres/0010_preemption.sql"),
-    ],
-};
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+const SQLITE_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+/// Every setting but `off` flushes before it answers, and a site may have chosen a stronger one than `on`.
+const POSTGRES_SETUP: &str = "SET client_min_messages = warning;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+/// By this name the next leader finds the sessions that may hold locks.
+const NAME_THE_WRITER: &str = "SELECT set_config('application_name', 'drover writer ' || current_schema(), false)";
 
 /// The URL of the SQLite file at an absolute path.
 pub fn sqlite_url(file: &Path) -> String {
@@ -65,29 +32,28 @@ pub fn sqlite_url(file: &Path) -> String {
     format!("sqlite://{}", file.as_os_str().as_bytes().iter().map(escape).collect::<String>())
 }
 
-impl Store {
-    pub async fn open(url: &str) -> Result<Store, StoreError> {
-        sqlx::any::install_default_drivers();
-        let (dialect, url, claim) = if url.starts_with("sqlite:") {
-            let file = url.parse::<SqliteConnectOptions>()?.get_filename().to_owned();
-            let (url, claim) = claim_sqlite_file(&file).map_err(|error| StoreError::File(file, error))?;
-            (SQLITE, url, Some(Arc::new(claim)))
-        } else {
-            (POSTGRES, url.to_owned(), None)
-        };
-        let writer = pool(&url, 1, dialect.setup).await?;
-        let migrations = dialect.migrations.iter().zip(1..).map(|(sql, version)| {
-            Migration::new(
-                version,
-                format!("schema {version}").into(),
-                MigrationType::Simple,
-                sql.into_sql_str(),
-                false,
-            )
-        });
-        Migrator::with_migrations(migrations.collect()).run(&writer).await?;
-        Ok(Store { writer, readers: pool(&url, 4, dialect.setup).await?, _claim: claim })
-    }
+/// `None` for Postgres.
+pub fn sqlite_file(url: &str) -> Result<Option<PathBuf>, StoreError> {
+    let file = || Ok(url.parse::<SqliteConnectOptions>()?.get_filename().to_owned());
+    url.starts_with("sqlite:").then(file).transpose()
+}
+
+/// It changes nothing in the database.
+pub(super) async fn connect(url: &str) -> Result<AnyConnection, StoreError> {
+    sqlx::any::install_default_drivers();
+    let connected = tokio::time::timeout(CONNECT_DEADLINE, AnyConnection::connect(url)).await;
+    Ok(connected.map_err(|_| StoreError::Timeout)??)
+}
+
+pub(super) async fn make_durable(connection: &mut AnyConnection) -> Result<(), sqlx::Error> {
+    let setup = if schema::is_sqlite(connection) { SQLITE_SETUP } else { POSTGRES_SETUP };
+    raw_sql(setup).execute(connection).await.map(drop)
+}
+
+/// Keeps a second controller off an SQLite file, which has no use for a standby. A file that is missing is made.
+pub(super) fn claim(url: &str) -> Result<(String, Option<PidFile>), StoreError> {
+    let Some(file) = sqlite_file(url)? else { return Ok((url.into(), None)) };
+    claim_sqlite_file(&file).map(|(url, claim)| (url, Some(claim))).map_err(|error| StoreError::File(file, error))
 }
 
 /// It will hold users' environments, so only its owner may read it. SQLite gives its side files the same mode.
@@ -106,15 +72,78 @@ fn claim_sqlite_file(file: &Path) -> std::io::Result<(String, PidFile)> {
     Ok((sqlite_url(&file), PidFile::claim(&file.with_added_extension("pid"))?))
 }
 
-async fn pool(url: &str, connections: u32, setup: &'static str) -> Result<AnyPool, sqlx::Error> {
-    // A pool hides why it could not connect behind its timeout.
-    sqlx::Connection::close(<sqlx::AnyConnection as sqlx::Connection>::connect(url).await?).await?;
-    AnyPoolOptions::new()
-        .max_connections(connections)
-        .acquire_timeout(Duration::from_secs(10))
-        .test_before_acquire(false)
-        .after_connect(move |connection, _| {
-            Box::pin(async move { sqlx::raw_sql(setup).execute(connection).await.map(drop) })
-        })
-        .connect_lazy(url)
+pub(super) struct Database {
+    url: String,
+    pools: RwLock<Pools>,
+    claim: Option<PidFile>,
+}
+
+struct Pools {
+    /// A single connection, so that no number of readers can keep a commit waiting.
+    writer: AnyPool,
+    readers: AnyPool,
+}
+
+impl Pools {
+    fn new(url: &str) -> Result<Pools, sqlx::Error> {
+        let pool = |is_writer: bool| {
+            AnyPoolOptions::new()
+                .max_connections(if is_writer { 1 } else { 4 })
+                .acquire_timeout(CONNECT_DEADLINE)
+                .test_before_acquire(false)
+                .after_connect(move |connection, _| {
+                    Box::pin(async move {
+                        if is_writer && !schema::is_sqlite(connection) {
+                            raw_sql(NAME_THE_WRITER).execute(&mut *connection).await?;
+                        }
+                        make_durable(connection).await
+                    })
+                })
+                .connect_lazy(url)
+        };
+        Ok(Pools { writer: pool(true)?, readers: pool(false)? })
+    }
+}
+
+impl Store {
+    pub async fn open(url: &str) -> Result<Store, StoreError> {
+        let (url, claim) = claim(url)?;
+        // Not a pool's, which would hide why it cannot connect, and change the file before it has been looked at.
+        let mut connection = connect(&url).await?;
+        schema::version(&mut connection).await?;
+        if schema::is_sqlite(&connection) && has_table(&mut connection, "backup").await? {
+            return Err(StoreError::IsBackup);
+        }
+        make_durable(&mut connection).await?;
+        schema::migrate(&mut connection, SCHEMA).await?;
+        connection.close().await?;
+        let database = Database { pools: Pools::new(&url)?.into(), url, claim };
+        Ok(Store { database: Arc::new(database), is_ahead_of_readers: false })
+    }
+
+    /// Gives up every connection to Postgres, since one that died without a word would hang for minutes.
+    pub fn reconnect(&self) -> Result<(), StoreError> {
+        if !self.is_sqlite() {
+            *self.database.pools.write().unwrap_or_else(PoisonError::into_inner) = Pools::new(&self.database.url)?;
+        }
+        Ok(())
+    }
+
+    /// Reads through the writer's connection, and so never waits behind people's queries.
+    pub fn ahead_of_readers(self) -> Store {
+        Store { is_ahead_of_readers: true, ..self }
+    }
+
+    pub fn is_sqlite(&self) -> bool {
+        self.database.claim.is_some()
+    }
+
+    pub(super) fn writer(&self) -> AnyPool {
+        self.database.pools.read().unwrap_or_else(PoisonError::into_inner).writer.clone()
+    }
+
+    pub(super) fn readers(&self) -> AnyPool {
+        let pools = self.database.pools.read().unwrap_or_else(PoisonError::into_inner);
+        if self.is_ahead_of_readers { pools.writer.clone() } else { pools.readers.clone() }
+    }
 }

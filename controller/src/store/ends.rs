@@ -23,7 +23,7 @@ impl Store {
                    ) AS latest JOIN attempts ON job_id = id
                    WHERE ending IS NOT NULL AND state <> 'COMPLETING' AND ended_at >= $1
                    ORDER BY ended_at DESC, id DESC";
-        let rows: Vec<Row> = query_as(sql).bind(since.0).bind(MOST_JOBS).fetch_all(&self.readers).await?;
+        let rows: Vec<Row> = query_as(sql).bind(since.0).bind(MOST_JOBS).fetch_all(&self.readers()).await?;
         let (mut ends, mut shares) = (Vec::new(), 0);
         for (job, uid, partition, nodes, started, ending) in rows {
             let Ending { at: ended, cause } = serde_json::from_str(&ending)?;

@@ -2,21 +2,31 @@
 
 mod accounts;
 mod audit;
+mod backup;
 mod connect;
 mod ends;
+mod leadership;
 mod past;
+mod pruning;
 mod read;
+mod restore;
 mod roster;
+mod schema;
 mod search;
+mod tables;
 mod tally;
 mod timeline;
 mod usage;
 mod write;
 
-pub use connect::sqlite_url;
+pub use backup::{Backup, back_up, copy};
+pub use connect::{sqlite_file, sqlite_url};
 use drover_model::JobId;
+pub use leadership::{Claim, Desk, Leadership};
+pub use pruning::Discard;
 pub use read::Which;
-use sqlx::AnyPool;
+pub use restore::{Restored, Wishes};
+pub use schema::{SCHEMA, migrate};
 pub use tally::Tally;
 
 #[derive(Debug, thiserror::Error)]
@@ -37,26 +47,22 @@ pub enum StoreError {
     Timeout,
     #[error("another controller has taken over the database")]
     Replaced,
+    #[error("a newer release of Drover has written it: its schema is {0}, and this release knows only up to {SCHEMA}")]
+    Newer(i64),
+    #[error("it is a backup, which `drover db restore` makes a database of")]
+    IsBackup,
+    #[error("{0}")]
+    Unsuitable(String),
 }
 
 /// The right to commit, until the same or another controller takes the next one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Epoch(i64);
+pub struct Epoch(pub i64);
 
 #[derive(Clone)]
 pub struct Store {
-    /// A single connection, so that no number of readers can keep a commit waiting.
-    writer: AnyPool,
-    readers: AnyPool,
-    /// Keeps a second controller off an SQLite file, which has no use for a standby.
-    _claim: Option<std::sync::Arc<drover_transport::daemon::PidFile>>,
-}
-
-impl Store {
-    /// Reads through the writer's connection, and so never waits behind people's queries.
-    pub fn ahead_of_readers(self) -> Store {
-        Store { readers: self.writer.clone(), ..self }
-    }
+    database: std::sync::Arc<connect::Database>,
+    is_ahead_of_readers: bool,
 }
 
 /// Numbers that do not fit have been refused long before.

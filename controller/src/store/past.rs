@@ -40,7 +40,7 @@ impl Store {
                        (SELECT 1 FROM availability b WHERE b.node = a.node AND b.since > a.since AND b.since <= $1)
                    ORDER BY node, since";
         let rows: Vec<(String, i64, String, i64)> =
-            query_as(sql).bind(start.0).bind(end.0).fetch_all(&self.readers).await?;
+            query_as(sql).bind(start.0).bind(end.0).fetch_all(&self.readers()).await?;
         let record = |(node, since, size, in_service): (String, i64, String, i64)| {
             Ok(Availability {
                 node: node.parse()?,
@@ -57,7 +57,7 @@ impl Store {
     pub async fn reservations_in(&self, start: Timestamp, end: Timestamp) -> Result<Vec<Reservation>, StoreError> {
         let sql = "SELECT record FROM past_reservations WHERE ends_at > $1 AND starts_at < $2 UNION ALL
                    SELECT record FROM reservations WHERE ends_at > $1 AND starts_at < $2";
-        let records: Vec<String> = query_scalar(sql).bind(start.0).bind(end.0).fetch_all(&self.readers).await?;
+        let records: Vec<String> = query_scalar(sql).bind(start.0).bind(end.0).fetch_all(&self.readers()).await?;
         let mut all = records.iter().map(|it| serde_json::from_str(it)).collect::<Result<Vec<Reservation>, _>>()?;
         all.sort_by(|a, b| (a.start, &a.name).cmp(&(b.start, &b.name)));
         Ok(all)

@@ -24,7 +24,7 @@ impl Store {
     pub const PAGE: usize = 500;
 
     pub async fn load(&self) -> Result<Stored, StoreError> {
-        let last_job_id: i64 = query_scalar("SELECT last_job_id FROM controller").fetch_one(&self.readers).await?;
+        let last_job_id: i64 = query_scalar("SELECT last_job_id FROM controller").fetch_one(&self.readers()).await?;
         let nodes = self.all("SELECT record FROM nodes ORDER BY name").await?;
         let mut site = Site {
             amendments: self.all("SELECT record FROM amendments ORDER BY position").await?,
@@ -36,7 +36,11 @@ impl Store {
             jobs.extend(self.records(page, Which::default()).await?.into_iter().map(|record| record.job));
         }
         let accounts = self.accounts().await?.into();
+        let skipped: Vec<(i64, i64)> =
+            query_as("SELECT first_skipped_id, last_skipped_id FROM restores").fetch_all(&self.readers()).await?;
+        let ids = |(first, last): (i64, i64)| JobId(first.unsigned_abs())..=JobId(last.unsigned_abs());
         Ok(Stored {
+            skipped_ids: skipped.into_iter().map(ids).collect(),
             last_job_id: last_job_id.unsigned_abs(),
             jobs,
             usage: self.usage().await?,
@@ -48,12 +52,12 @@ impl Store {
     }
 
     pub(super) async fn all<T: DeserializeOwned>(&self, sql: &'static str) -> Result<Vec<T>, StoreError> {
-        let records: Vec<String> = query_scalar(sql).fetch_all(&self.readers).await?;
+        let records: Vec<String> = query_scalar(sql).fetch_all(&self.readers()).await?;
         Ok(records.iter().map(|record| from_str(record)).collect::<Result<_, _>>()?)
     }
 
     pub async fn live_jobs(&self) -> Result<Vec<JobId>, StoreError> {
-        Ok(sorted_ids(query_scalar("SELECT id FROM jobs WHERE ended_at IS NULL").fetch_all(&self.readers).await?))
+        Ok(sorted_ids(query_scalar("SELECT id FROM jobs WHERE ended_at IS NULL").fetch_all(&self.readers()).await?))
     }
 
     pub async fn job_with_key(&self, uid: u32, key: &str) -> Result<Option<JobId>, StoreError> {
@@ -61,7 +65,7 @@ impl Store {
             return Ok(None);
         }
         let sql = "SELECT job_id FROM submissions WHERE uid = $1 AND submission_key = $2";
-        Ok(sorted_ids(query_scalar(sql).bind(i64::from(uid)).bind(key).fetch_all(&self.writer).await?).pop())
+        Ok(sorted_ids(query_scalar(sql).bind(i64::from(uid)).bind(key).fetch_all(&self.writer()).await?).pop())
     }
 
     pub async fn payload(&self, job: JobId) -> Result<Payload, StoreError> {
@@ -70,7 +74,7 @@ impl Store {
                    JOIN contents a ON a.digest = arguments
                    JOIN contents e ON e.digest = environment
                    WHERE job_id = $1";
-        let row = query_as(sql).bind(signed(job.0)).fetch_optional(&self.readers).await?;
+        let row = query_as(sql).bind(signed(job.0)).fetch_optional(&self.readers()).await?;
         row.map(|(script, arguments, environment)| Payload { script, arguments, environment })
             .ok_or(StoreError::NoPayload(job))
     }
@@ -87,7 +91,7 @@ impl Store {
             "SELECT jobs.record, number, ending, attempts.record, jobs.ended_at FROM jobs
              LEFT JOIN attempts ON job_id = id {attempts} WHERE id IN ({ids}) ORDER BY id, number"
         );
-        let rows: Vec<AttemptRow> = query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers).await?;
+        let rows: Vec<AttemptRow> = query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers()).await?;
         // A job that is over has no step that runs.
         let has_steps = which.ended_steps || rows.iter().any(|row| row.1.is_some() && row.4.is_none());
         let mut steps = if has_steps { self.steps(&ids, which).await? } else { BTreeMap::new() };
@@ -120,7 +124,7 @@ impl Store {
         let only_live = if which.ended_steps { "" } else { "AND ended_at IS NULL" };
         let sql = format!("SELECT job_id, attempt, record FROM steps WHERE job_id IN ({ids}) {only_live}");
         let rows: Vec<(i64, i64, String)> =
-            query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers).await?;
+            query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers()).await?;
         let mut steps: BTreeMap<_, Vec<Step>> = BTreeMap::new();
         for (job, attempt, record) in rows {
             steps.entry((job, attempt)).or_default().push(from_str(&record)?);

@@ -21,7 +21,7 @@ impl Store {
         let (sql, texts) = ended_since(since, filter);
         let query = query_scalar(AssertSqlSafe(sql)).persistent(false);
         let query = texts.iter().fold(query, |query, text| query.bind(text.as_str()));
-        Ok(sorted_ids(query.fetch_all(&self.readers).await?))
+        Ok(sorted_ids(query.fetch_all(&self.readers()).await?))
     }
 
     /// It may give jobs of an array whose indices lie between those that are named.
@@ -29,7 +29,7 @@ impl Store {
         let mut ids = Vec::new();
         for references in references.chunks(AT_ONCE) {
             let sql = AssertSqlSafe(naming(references));
-            ids.extend(query_scalar::<_, i64>(sql).persistent(false).fetch_all(&self.readers).await?);
+            ids.extend(query_scalar::<_, i64>(sql).persistent(false).fetch_all(&self.readers()).await?);
         }
         let mut ids = sorted_ids(ids);
         ids.dedup();
@@ -42,7 +42,7 @@ impl Store {
         for ids in ids.chunks(Store::PAGE) {
             let ids = joined(ids.iter().map(|id| signed(id.0)), ", ");
             let sql = format!("SELECT id, uid, user_name, account FROM jobs WHERE id IN ({ids})");
-            rows.extend(query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers).await?);
+            rows.extend(query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers()).await?);
         }
         let owned = |(id, uid, name, account)| (JobId(id as u64), User { uid: uid as u32, gid: 0, name }, account);
         Ok(rows.into_iter().map(owned).collect())
@@ -58,7 +58,7 @@ impl Store {
                  WHERE id IN ({}) AND jobs.ended_at IS NOT NULL",
                 naming(references)
             );
-            rows.extend(query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers).await?);
+            rows.extend(query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers()).await?);
         }
         let outcome = |(id, array, indices, state, code, began): OutcomeRow| Outcome {
             id: JobId(id.unsigned_abs()),

@@ -20,7 +20,7 @@ impl Store {
                           max(COALESCE(exit_signal, 0)), max(restarts)
                    FROM jobs LEFT JOIN attempts ON job_id = id AND number = restarts
                    WHERE array_id = $1 AND jobs.ended_at IS NOT NULL GROUP BY jobs.state";
-        let rows = query_as(sql).bind(signed(array.0)).fetch_all(&self.readers).await?;
+        let rows = query_as(sql).bind(signed(array.0)).fetch_all(&self.readers()).await?;
         let tally = |(state, lowest_code, highest_code, highest_signal, restarts): (String, i64, i64, i64, i64)| {
             let state = state.parse().ok()?;
             Some(Tally { state, lowest_code, highest_code, highest_signal, has_restarts: restarts > 0 })

@@ -31,13 +31,13 @@ pub(super) async fn put_entry(connection: &mut AnyConnection, entry: &Entry) -> 
 impl Store {
     /// The ids between which the answer to `wanted` lies just now: above the first, and up to the second.
     pub async fn timeline_span(&self, wanted: &TimelineQuery) -> Result<(u64, u64), StoreError> {
-        let end: i64 = query_scalar("SELECT COALESCE(max(id), 0) FROM timeline").fetch_one(&self.readers).await?;
+        let end: i64 = query_scalar("SELECT COALESCE(max(id), 0) FROM timeline").fetch_one(&self.readers()).await?;
         let end = end.unsigned_abs();
         let Some(last) = wanted.last else { return Ok((wanted.after, end)) };
         let conditions = conditions(wanted, (wanted.after, end));
         let sql = format!("SELECT id FROM timeline WHERE {conditions} ORDER BY id DESC LIMIT 1 OFFSET {last}");
         let too_old: Option<i64> =
-            query_scalar(AssertSqlSafe(sql)).persistent(false).fetch_optional(&self.readers).await?;
+            query_scalar(AssertSqlSafe(sql)).persistent(false).fetch_optional(&self.readers()).await?;
         Ok((too_old.map_or(wanted.after, i64::unsigned_abs), end))
     }
 
@@ -45,7 +45,8 @@ impl Store {
     pub async fn timeline_page(&self, wanted: &TimelineQuery, span: (u64, u64)) -> Result<TimelinePage, StoreError> {
         let conditions = conditions(wanted, span);
         let sql = format!("SELECT id, record FROM timeline WHERE {conditions} ORDER BY id LIMIT {}", Store::PAGE);
-        let rows: Vec<(i64, String)> = query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers).await?;
+        let rows: Vec<(i64, String)> =
+            query_as(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers()).await?;
         Ok(TimelinePage {
             entries: rows.iter().map(|row| serde_json::from_str(&row.1)).collect::<Result<_, _>>()?,
             end: rows.get(Store::PAGE - 1).map_or(span.1, |row| row.0.unsigned_abs()),
@@ -58,7 +59,8 @@ impl Store {
         let old = "DELETE FROM timeline WHERE id IN (SELECT id FROM timeline WHERE happened_at < $1 LIMIT $2)";
         let surplus = "DELETE FROM timeline WHERE id IN (SELECT id FROM timeline WHERE id <= $1 ORDER BY id LIMIT $2)";
         for (sql, bound) in [(old, instant.0), (surplus, signed(end.saturating_sub(limit)))] {
-            let some = || query(sql).bind(bound).bind(signed(FORGOTTEN_AT_ONCE)).execute(&self.writer);
+            let writer = self.writer();
+            let some = || query(sql).bind(bound).bind(signed(FORGOTTEN_AT_ONCE)).execute(&writer);
             while some().await?.rows_affected() == FORGOTTEN_AT_ONCE {}
         }
         Ok(())

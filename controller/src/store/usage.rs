@@ -10,7 +10,8 @@ use super::{Store, StoreError};
 
 impl Store {
     pub(super) async fn usage(&self) -> Result<Vec<(Payer, Consumption)>, StoreError> {
-        let rows: Vec<(String, String)> = query_as("SELECT payer, record FROM usage").fetch_all(&self.readers).await?;
+        let rows: Vec<(String, String)> =
+            query_as("SELECT payer, record FROM usage").fetch_all(&self.readers()).await?;
         rows.iter().map(|(payer, record)| Ok((from_str(payer)?, from_str(record)?))).collect()
     }
 }

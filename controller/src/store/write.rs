@@ -1,9 +1,9 @@
-//! Epochs and commits.
+//! Commits.
 
 use drover_model::text::joined;
 use drover_model::{AttemptId, Job, Node, Step, hostlist};
 use drover_transport::tls::{fingerprint, hex};
-use sqlx::{AnyConnection, query, query_scalar};
+use sqlx::{AnyConnection, query};
 
 use super::accounts::put_accounts;
 use super::timeline::put_entry;
@@ -12,29 +12,10 @@ use super::{Epoch, Store, StoreError, signed};
 use crate::core::{Changes, Receipt, Site};
 
 impl Store {
-    /// Takes the database over for `leader`, a name that no other controller process has.
-    pub async fn lead(&self, leader: &str) -> Result<Epoch, StoreError> {
-        let sql = "UPDATE controller SET epoch = epoch + 1, leader = $1 RETURNING epoch";
-        only_epoch(query_scalar(sql).bind(leader).fetch_all(&self.writer).await?)
-    }
-
-    /// Takes a new epoch after a doubtful commit, unless another controller leads by now.
-    ///
-    /// Each commit begins by locking this same row, so afterwards the doubtful one has either landed or never will.
-    pub async fn lead_again(&self, leader: &str) -> Result<Epoch, StoreError> {
-        let sql = "UPDATE controller SET epoch = epoch + 1 WHERE leader = $1 RETURNING epoch";
-        only_epoch(query_scalar(sql).bind(leader).fetch_all(&self.writer).await?)
-    }
-
     /// Stores all of the changes or none, and returns once they are on disk.
     pub async fn commit(&self, epoch: Epoch, changes: &Changes) -> Result<(), StoreError> {
-        let mut transaction = self.writer.begin().await?;
-        let newest = changes.jobs.keys().next_back().map_or(0, |id| signed(id.0));
-        let sql = "UPDATE controller SET last_job_id = CASE WHEN last_job_id < $1 THEN $1 ELSE last_job_id END
-                   WHERE epoch = $2";
-        if query(sql).bind(newest).bind(epoch.0).execute(&mut *transaction).await?.rows_affected() != 1 {
-            return Err(StoreError::Replaced);
-        }
+        let mut transaction = self.writer().begin().await?;
+        check_epoch(&mut transaction, epoch, changes.jobs.keys().next_back().map_or(0, |id| id.0)).await?;
         for receipt in &changes.submissions {
             put_submission(&mut transaction, receipt).await?;
         }
@@ -71,8 +52,14 @@ impl Store {
     }
 }
 
-fn only_epoch(epochs: Vec<i64>) -> Result<Epoch, StoreError> {
-    epochs.first().map(|epoch| Epoch(*epoch)).ok_or(StoreError::Replaced)
+/// It begins every transaction, and notes the highest job id in it.
+pub(super) async fn check_epoch(connection: &mut AnyConnection, epoch: Epoch, job_id: u64) -> Result<(), StoreError> {
+    let sql = "UPDATE controller SET last_job_id = CASE WHEN last_job_id < $1 THEN $1 ELSE last_job_id END
+               WHERE epoch = $2";
+    match query(sql).bind(signed(job_id)).bind(epoch.0).execute(connection).await?.rows_affected() {
+        1 => Ok(()),
+        _ => Err(StoreError::Replaced),
+    }
 }
 
 /// Postgres refuses NUL in text, and one refused row would fail everyone's commit. The record keeps it, escaped.

@@ -2,7 +2,10 @@
 
 mod accounts;
 mod audit;
+mod backups;
+mod pruning;
 mod samples;
+mod schemas;
 mod searches;
 mod timeline;
 
@@ -12,15 +15,17 @@ use std::time::Duration;
 use crate::audit::*;
 use crate::timeline::*;
 use accounts::*;
+use backups::*;
 use drover_controller::core::{Changes, Outcome, Receipt, Site, Stored};
 use drover_controller::store::{Epoch, Store, StoreError, Which, sqlite_url};
 use drover_model::api::{JobFilter, SiteKind};
 use drover_model::config::{Amendment, Config};
 use drover_model::*;
+use pruning::*;
 use samples::*;
+use schemas::*;
 use searches::*;
-use sqlx::migrate::{Migration, MigrationType, Migrator};
-use sqlx::{AnyConnection, AssertSqlSafe, Connection, SqlSafeStr};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
 macro_rules! on_both_databases {
     ($($test:ident),* $(,)?) => {
@@ -57,7 +62,12 @@ on_both_databases!(
     a_commit_that_fails_leaves_nothing,
     only_the_newest_epoch_commits,
     text_stays_text_in_the_columns_that_people_query,
-    a_database_of_a_newer_release_is_refused,
+    a_database_of_a_newer_release_is_refused_untouched,
+    every_earlier_schema_opens_whole,
+    a_backup_comes_back_whole_with_its_jobs_held,
+    a_restore_gives_no_job_id_again,
+    a_copy_goes_only_into_an_empty_database,
+    old_jobs_go_with_all_that_only_they_use,
     the_first_schema_still_opens,
 );
 
@@ -76,6 +86,11 @@ async fn connect(url: &str) -> AnyConnection {
 
 async fn execute(url: &str, sql: &str) {
     sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connect(url).await).await.unwrap();
+}
+
+async fn count(url: &str, table: &str) -> i64 {
+    let sql = AssertSqlSafe(format!("SELECT count(*) FROM {table}"));
+    sqlx::query_scalar(sql).fetch_one(&mut connect(url).await).await.unwrap()
 }
 
 async fn open(url: &str) -> (Store, Epoch) {
@@ -163,9 +178,7 @@ async fn a_payload_is_stored_once_and_whole(url: &str) {
     store.commit(epoch, &Changes { submissions: submissions.into(), ..Changes::default() }).await.unwrap();
     assert!(store.payload(JobId(2)).await.unwrap() == payload);
     assert!(matches!(store.payload(JobId(3)).await, Err(StoreError::NoPayload(_))));
-    let rows: i64 =
-        sqlx::query_scalar("SELECT count(*) FROM contents").fetch_one(&mut connect(url).await).await.unwrap();
-    assert_eq!(rows, 3);
+    assert_eq!(count(url, "contents").await, 3);
 }
 
 async fn a_commit_that_fails_leaves_nothing(url: &str) {
@@ -183,6 +196,8 @@ async fn only_the_newest_epoch_commits(url: &str) {
     assert!(matches!(store.commit(first, &sample().0).await, Err(StoreError::Replaced)));
     let usurper = Store::open(url).await.unwrap();
     let third = usurper.lead("another").await.unwrap();
+    // On Postgres its session has been ended too.
+    store.reconnect().unwrap();
     assert!(matches!(store.commit(second, &sample().0).await, Err(StoreError::Replaced)));
     assert!(matches!(store.lead_again("test").await, Err(StoreError::Replaced)));
     assert_eq!(store.load().await.unwrap(), Stored::default());
@@ -200,32 +215,4 @@ async fn text_stays_text_in_the_columns_that_people_query(url: &str) {
     let row: (String, String, String, i64) = sqlx::query_as(sql).fetch_one(&mut connect(url).await).await.unwrap();
     assert_eq!(row, ("'); DROP TABLE jobs; --\u{fffd}é".into(), "RUNNING".into(), "node1".into(), 4_000_000_000));
     assert_eq!(store.load().await.unwrap().jobs, [job]);
-}
-
-async fn a_database_of_a_newer_release_is_refused(url: &str) {
-    open(url).await;
-    execute(url, "UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1").await;
-    assert!(matches!(Store::open(url).await, Err(StoreError::Migration(_))));
-}
-
-/// The rows are those that the first schema wrote for `sample`. They are never edited: a renamed field must fail here.
-async fn the_first_schema_still_opens(url: &str) {
-    let schema = match url.parse::<sqlx::sqlite::SqliteConnectOptions>().ok().filter(|_| url.starts_with("sqlite:")) {
-        Some(options) => {
-            std::fs::create_dir_all(options.get_filename().parent().unwrap()).unwrap();
-            std::fs::File::create(options.get_filename()).unwrap();
-            include_str!("../../../migrations/sqlite/0001_start.sql")
-        }
-        None => include_str!("../../../migrations/postgres/0001_start.sql"),
-    };
-    let first = Migration::new(1, "schema 1".into(), MigrationType::Simple, schema.into_sql_str(), false);
-    Migrator::with_migrations(vec![first]).run(&mut connect(url).await).await.unwrap();
-    execute(url, include_str!("schema-1.sql")).await;
-
-    let (store, epoch) = open(url).await;
-    assert_eq!(store.load().await.unwrap(), sample().1);
-    assert_eq!(store.job_with_key(1, "b").await.unwrap(), Some(JobId(2)));
-    let over = ended(running(2), 4000, Cause::Exited(Exit::SUCCESS));
-    store.commit(epoch, &saving(std::slice::from_ref(&over))).await.unwrap();
-    assert_eq!(store.outcomes(&[JobRef::whole(JobId(2))]).await.unwrap(), Vec::from_iter(Outcome::of(&over)));
 }

@@ -12,6 +12,7 @@ mod partition_access;
 mod portions;
 mod privacy;
 mod read;
+mod reliability;
 mod scheduling;
 mod sharing;
 #[cfg(test)]
@@ -33,6 +34,7 @@ pub use partition::{Partition, PartitionState};
 pub use partition_access::PartitionAccess;
 pub use portions::Portions;
 pub use privacy::Private;
+pub use reliability::Reliability;
 pub use scheduling::Weights;
 pub use sharing::Sharing;
 pub use values::database_url;
@@ -71,6 +73,7 @@ pub struct Config {
     /// How often a job is requeued after node failures.
     pub max_requeues: u32,
     pub patience: Option<Duration>,
+    pub reliability: Reliability,
     /// At most one is the default.
     pub partitions: Vec<Partition>,
     pub nodes: BTreeMap<NodeName, NodeSettings>,
@@ -184,6 +187,7 @@ impl Default for Config {
             kill_wait: Duration::from_secs(30),
             max_requeues: 5,
             patience: None,
+            reliability: Reliability::default(),
             partitions: vec![Partition { is_default: true, ..Partition::named("main") }],
             nodes: BTreeMap::new(),
             node_entries: BTreeMap::new(),

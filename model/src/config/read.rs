@@ -29,6 +29,7 @@ impl Config {
         source.set(&mut self.listen, &file.listen, address)?;
         source.set(&mut self.admin_hosts, &file.admin_hosts, hostlist::expand_set)?;
         self.hosts.read(&source, &file)?;
+        self.reliability.read(&source, &file)?;
         source.set(&mut self.default_memory_per_cpu, &file.default_memory_per_cpu, default_memory)?;
         self.sharing.read(&source, &file)?;
         source.set(&mut self.kill_wait, &file.kill_wait, parse_duration)?;

@@ -50,6 +50,7 @@ pub struct Attempt {
     pub traffic: Vec<crate::NodeTraffic>,
     pub hang: Option<crate::hang::Hang>,
     pub preemption: Option<crate::preemption::Preemption>,
+    pub lease: Option<crate::lease::LeaseRecord>,
 }
 
 /// Where an attempt stands with the controller's probes, prolog and epilog.

@@ -67,6 +67,9 @@ pub struct Job {
     /// When it last stopped waiting for a hold, a dependency or an instant.
     #[serde(default)]
     pub freed: Option<Timestamp>,
+    /// It was restored from a backup and has not started since, so it may have run unrecorded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_restored: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,6 +108,7 @@ impl Job {
             dependency: None,
             deferred_until: None,
             freed: None,
+            is_restored: false,
         }
     }
 
@@ -187,7 +191,7 @@ impl Job {
     }
 
     /// The shares on which something may still run.
-    pub fn occupied(&self) -> impl Iterator<Item = &Share> {
+    pub fn occupied(&self) -> impl Iterator<Item = &Share> + Clone {
         self.shares().iter().filter(|share| !share.cleared)
     }
 

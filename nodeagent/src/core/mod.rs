@@ -3,6 +3,7 @@
 //! It reads no clock and does no I/O. It stores nothing either: what must outlive the agent is kept by the shepherds,
 //! which a new agent adopts.
 
+mod leases;
 mod survivors;
 #[cfg(test)]
 mod tests;
@@ -15,10 +16,15 @@ use std::time::Duration;
 use drover_model::devices::DeviceTree;
 use drover_model::hang::{Pulse, PulseRequest};
 use drover_model::host::Equipment;
-use drover_model::link::{Action, AttemptReport, Command, Inventory, Launch, Order, Ports, Progress, Report, Stop};
+use drover_model::lease::{LeaseStanding, Summons, Testimony, Uptime, Witness};
+use drover_model::link::{
+    Action, AttemptReport, Command, Inventory, Launch, Order, PROTOCOL, Ports, Progress, Report, Stop,
+};
 use drover_model::survey::Survey;
 use drover_model::upkeep::{Chore, ChoreEnd};
-use drover_model::{AttemptId, Cause, Check, Exit, Port, PortState, Resources, Timestamp, Verdict, Vitals};
+use drover_model::{AttemptId, Cause, Check, Exit, NodeName, Port, PortState, Resources, Timestamp, Verdict, Vitals};
+pub use leases::Epochs;
+use leases::Leases;
 
 /// A message is lost only with its connection, so the repeat is a safeguard and can be rare.
 pub(crate) const INVENTORY_INTERVAL: Duration = Duration::from_secs(30);
@@ -28,6 +34,13 @@ const CHECK_DEADLINE: Duration = Duration::from_secs(5);
 const TICKS_FOR_A_HUNG_DRIVER: u32 = 10;
 /// How long a finished attempt is remembered, so that a repeated order does not start it again.
 const MEMORY_OF_RELEASED: Duration = Duration::from_secs(600);
+
+/// The clock is only reported, since it may be set. All waiting goes by the uptime.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Now {
+    pub clock: Timestamp,
+    pub uptime: Uptime,
+}
 
 #[derive(Clone, Debug)]
 pub struct Machine {
@@ -68,6 +81,14 @@ pub enum Event {
     Vitals(Vitals),
     Chore(Box<Chore>),
     ChoreEnded(ChoreEnd),
+    /// The controller has answered the heartbeat of this instant.
+    Granted(Uptime),
+    /// A witness that was asked at this instant misses the controller too.
+    Vouched(NodeName, Uptime),
+    Summoned(Summons),
+    /// The agent is about to stop.
+    Leaving,
+    MayRestart,
     Tick,
 }
 
@@ -83,6 +104,7 @@ pub enum Effect {
     /// It may have been run before.
     Run(Box<Chore>),
     TakePulse(AttemptId, PulseRequest),
+    AskWitnesses(BTreeSet<Witness>, Uptime),
 }
 
 /// The fresh look at the ports that a multi-node attempt's last report must bring. For any attempt that has failed,
@@ -91,7 +113,7 @@ pub enum Effect {
 enum PortCheck {
     Unneeded,
     Needed,
-    AskedAt(Timestamp),
+    AskedAt(Uptime),
     Done,
 }
 
@@ -122,14 +144,16 @@ pub struct Core {
     vitals: Option<Vitals>,
     verdicts: BTreeMap<Check, Verdict>,
     attempts: BTreeMap<AttemptId, Tracked>,
-    released: BTreeMap<AttemptId, Timestamp>,
-    last_inventory: Timestamp,
+    released: BTreeMap<AttemptId, Uptime>,
+    leases: Leases,
+    is_leaving: bool,
+    last_inventory: Uptime,
     effects: Vec<Effect>,
 }
 
 impl Core {
     /// `adopted` are the attempts that an earlier agent left on the node.
-    pub fn new(now: Timestamp, machine: Machine, ports: Vec<Port>, adopted: &[AttemptId]) -> Core {
+    pub fn new(now: Now, machine: Machine, ports: Vec<Port>, adopted: &[AttemptId]) -> Core {
         let tracked = Tracked::new(PortCheck::Needed, 1);
         let attempts = adopted.iter().map(|attempt| (*attempt, tracked.clone())).collect();
         let mut core = Core {
@@ -144,16 +168,22 @@ impl Core {
             verdicts: BTreeMap::new(),
             attempts,
             released: BTreeMap::new(),
-            last_inventory: now,
+            leases: Leases::new(now.uptime),
+            is_leaving: false,
+            last_inventory: now.uptime,
             effects: Vec::new(),
         };
         core.verdicts.extend(core.verdict_on_survivors().map(|verdict| (verdict.check, verdict)));
         core
     }
 
-    pub fn apply(&mut self, now: Timestamp, event: Event) -> Vec<Effect> {
+    pub fn apply(&mut self, now: Now, event: Event) -> Vec<Effect> {
         match event {
-            Event::Connected => self.report_everything(now),
+            Event::Connected => {
+                // Orders are repeated only within a link. A restored database may give an attempt's number anew.
+                self.released.clear();
+                self.report_everything(now);
+            }
             Event::Dismissed => {
                 let cause = Cause::NodeFailure("the node is no longer part of the cluster".into());
                 let stop = Command::Stop(Stop { cause, grace: Duration::ZERO });
@@ -161,7 +191,13 @@ impl Core {
                 self.effects.extend(live.map(|(attempt, _)| Effect::Tell(*attempt, stop.clone())));
             }
             Event::Order(order) => self.obey(now, order),
-            Event::Progress(attempt, progress) => self.advance(now, attempt, progress),
+            Event::Progress(attempt, mut progress) => {
+                let standing = progress.lease.take();
+                if self.is_live(attempt) {
+                    self.leases.note(attempt, standing);
+                }
+                self.advance(now, attempt, progress);
+            }
             Event::Unattended(attempt, last) => {
                 if let Some(known) = self.attempts.get(&attempt).map(|tracked| tracked.progress.clone()) {
                     let steps = if last.steps.is_empty() { known.steps } else { last.steps };
@@ -198,9 +234,30 @@ impl Core {
             Event::Chore(chore) if chore.boot_id == self.machine.boot_id => self.effects.push(Effect::Run(chore)),
             Event::Chore(_) => {}
             Event::ChoreEnded(end) => self.effects.push(Effect::Report(Report::Ran(end))),
+            Event::Granted(asked) => self.effects.extend(self.leases.take_grant(now.uptime, asked)),
+            Event::Vouched(witness, asked) => self.effects.extend(self.leases.take_vouch(witness, asked)),
+            Event::Summoned(summons) => {
+                let testimony = Testimony { summons, heard_for: self.leases.heard_for(now.uptime) };
+                self.effects.push(Effect::Report(Report::Testimony(testimony)));
+            }
+            Event::Leaving => {
+                self.is_leaving = true;
+                self.effects.push(Effect::Report(Report::Restarting));
+            }
+            Event::MayRestart if self.is_leaving => self.effects.extend(self.leases.extend_for_a_restart()),
+            Event::MayRestart => {}
             Event::Tick => self.tick(now),
         }
         std::mem::take(&mut self.effects)
+    }
+
+    /// What this node says as a witness.
+    pub fn misses_the_controller(&self, now: Uptime) -> bool {
+        self.leases.misses_the_controller(now)
+    }
+
+    pub fn holds_leases(&self) -> bool {
+        self.leases.are_held()
     }
 
     /// Whether the attempt may still have processes on the node.
@@ -233,7 +290,7 @@ impl Core {
         }
     }
 
-    fn obey(&mut self, now: Timestamp, Order { attempt, action }: Order) {
+    fn obey(&mut self, now: Now, Order { attempt, action }: Order) {
         // It may have failed on another node, for a fault of this one.
         if let Action::Tell(Command::Stop(Stop { cause: Cause::Exited(exit), .. })) = &action
             && let Some(tracked) = self.attempts.get_mut(&attempt)
@@ -241,7 +298,10 @@ impl Core {
             tracked.has_failed |= *exit != Exit::SUCCESS;
         }
         match (action, self.attempts.contains_key(&attempt)) {
-            (Action::Start(launch), false) if !self.released.contains_key(&attempt) => {
+            (Action::Start(mut launch), false) if !self.released.contains_key(&attempt) => {
+                launch.last_grant = self.leases.last_grant;
+                let standing = |witnesses| LeaseStanding { witnesses, has_lapsed: false };
+                self.leases.note(attempt, launch.lease.as_ref().map(|terms| standing(terms.witnesses.clone())));
                 let check = if launch.multi_node { PortCheck::Needed } else { PortCheck::Unneeded };
                 self.attempts.insert(attempt, Tracked::new(check, launch.cpus.count));
                 self.effects.push(Effect::StartShepherd(attempt, launch));
@@ -254,7 +314,7 @@ impl Core {
             (Action::Tell(Command::Release), true) => {
                 if self.attempts.get(&attempt).is_some_and(|tracked| tracked.progress.stopped) {
                     self.attempts.remove(&attempt);
-                    self.released.insert(attempt, now);
+                    self.released.insert(attempt, now.uptime);
                     self.effects.push(Effect::Tell(attempt, Command::Release));
                 }
             }
@@ -265,7 +325,7 @@ impl Core {
         }
     }
 
-    fn advance(&mut self, now: Timestamp, attempt: AttemptId, progress: Progress) {
+    fn advance(&mut self, now: Now, attempt: AttemptId, progress: Progress) {
         let is_open = |tracked: &&mut Tracked| !tracked.progress.stopped;
         let Some(tracked) = self.attempts.get_mut(&attempt).filter(is_open) else { return };
         let known = std::mem::replace(&mut tracked.progress, progress);
@@ -273,11 +333,14 @@ impl Core {
         let is_news = *stopped || *trouble != known.trouble || steps.iter().any(|result| !known.steps.contains(result));
         tracked.has_failed |= steps.iter().any(|result| result.exit != Exit::SUCCESS && !result.interrupted);
         let concerns_survivors = self.unheard.remove(&attempt) || tracked.progress.survivors != known.survivors;
+        if *stopped {
+            self.leases.note(attempt, None);
+        }
         if *stopped && tracked.has_failed {
-            tracked.check = PortCheck::AskedAt(now);
+            tracked.check = PortCheck::AskedAt(now.uptime);
             self.effects.push(Effect::CheckHost(attempt));
         } else if *stopped && tracked.check == PortCheck::Needed {
-            tracked.check = PortCheck::AskedAt(now);
+            tracked.check = PortCheck::AskedAt(now.uptime);
             self.effects.push(Effect::CheckPorts(attempt));
         } else if is_news {
             self.report(now, attempt);
@@ -290,7 +353,7 @@ impl Core {
         }
     }
 
-    fn finish_check(&mut self, now: Timestamp, attempt: AttemptId) {
+    fn finish_check(&mut self, now: Now, attempt: AttemptId) {
         if let Some(tracked) =
             self.attempts.get_mut(&attempt).filter(|tracked| matches!(tracked.check, PortCheck::AskedAt(_)))
         {
@@ -299,7 +362,7 @@ impl Core {
         }
     }
 
-    fn tick(&mut self, now: Timestamp) {
+    fn tick(&mut self, now: Now) {
         self.ticks_without_ports = self.ticks_without_ports.saturating_add(1);
         if self.ticks_without_ports == TICKS_FOR_A_HUNG_DRIVER {
             let unread = |port: &Port| Port {
@@ -309,7 +372,8 @@ impl Core {
             };
             self.take_ports(self.ports.iter().map(unread).collect());
         }
-        let is_overdue = |check| matches!(check, PortCheck::AskedAt(asked) if now.since(asked) >= CHECK_DEADLINE);
+        let is_overdue =
+            |check| matches!(check, PortCheck::AskedAt(asked) if now.uptime.since(asked) >= CHECK_DEADLINE);
         let overdue: Vec<AttemptId> = self
             .attempts
             .iter()
@@ -317,16 +381,22 @@ impl Core {
             .map(|(attempt, _)| *attempt)
             .collect();
         overdue.into_iter().for_each(|attempt| self.finish_check(now, attempt));
-        self.released.retain(|_, at| now.since(*at) < MEMORY_OF_RELEASED);
-        if now.since(self.last_inventory) >= INVENTORY_INTERVAL {
+        self.released.retain(|_, at| now.uptime.since(*at) < MEMORY_OF_RELEASED);
+        self.effects.extend(self.leases.tick(now.uptime));
+        if now.uptime.since(self.last_inventory) >= INVENTORY_INTERVAL {
             self.report_everything(now);
         }
     }
 
-    fn report_everything(&mut self, now: Timestamp) {
+    fn report_everything(&mut self, now: Now) {
+        // The controller would take an inventory for the end of the restart, and no longer wait out its leases.
+        if self.is_leaving {
+            return;
+        }
         let Machine { boot_id, address, geometry, .. } = self.machine.clone();
         let attempts: Vec<AttemptId> = self.attempts.keys().copied().collect();
         let inventory = Inventory {
+            protocol: PROTOCOL,
             boot_id,
             address,
             resources: self.resources(),
@@ -341,14 +411,14 @@ impl Core {
         };
         self.effects.push(Effect::Report(Report::Inventory(inventory.into())));
         attempts.into_iter().for_each(|attempt| self.report(now, attempt));
-        self.last_inventory = now;
+        self.last_inventory = now.uptime;
     }
 
-    fn report(&mut self, now: Timestamp, attempt: AttemptId) {
+    fn report(&mut self, now: Now, attempt: AttemptId) {
         let Some(Tracked { progress, check, .. }) = self.attempts.get(&attempt) else { return };
         if *progress != Progress::default() && !matches!(check, PortCheck::AskedAt(_)) {
             let check = (*check == PortCheck::Done).then(|| Ports { ports: self.ports.clone() });
-            let report = AttemptReport { attempt, progress: progress.clone(), sent: now, check };
+            let report = AttemptReport { attempt, progress: progress.clone(), sent: now.clock, check };
             self.effects.push(Effect::Report(Report::Attempt(report)));
         }
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_proto::v1::link_client::LinkClient;
-use drover_transport::dial;
-use drover_transport::tls::{Host, Renewable};
+use drover_transport::controllers::is_not_serving;
+use drover_transport::tls::Renewable;
 use drover_transport::token::Token;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -36,7 +36,7 @@ impl Renewal {
                 Err(status) => (PAUSE_AFTER_FAILURE, drover_transport::describe(&status)),
             };
             if last_complaint.as_ref() != Some(&complaint) {
-                let (name, controller) = (self.membership.name(), &self.membership.controller);
+                let (name, controller) = (self.membership.name(), &self.membership.controllers);
                 match complaint.as_str() {
                     "" => tracing::info!("{name} has checked in with the controller at {controller}"),
                     _ => tracing::warn!("cannot check in with the controller at {controller}: {complaint}"),
@@ -50,11 +50,14 @@ impl Renewal {
 
     /// Gives the time until the next one. Each has a connection of its own, which shows the current certificate.
     async fn check_in(&mut self) -> anyhow::Result<Result<Duration, Status>> {
-        let channel = dial::host(&Host::Controller, self.membership.controller.clone(), self.tls.client()?);
+        let channel = self.membership.controllers.channel(self.tls.client()?);
         let answer = timeout(DEADLINE, LinkClient::new(channel).check_in(())).await;
         let reply = match answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer"))) {
             Ok(reply) => reply.into_inner(),
             Err(status) => {
+                if is_not_serving(&status) {
+                    self.membership.controllers.doubt_latest();
+                }
                 let Some(token) = self.token.take_if(|_| status.code() == Code::Unauthenticated) else {
                     return Ok(Err(status));
                 };
@@ -65,10 +68,11 @@ impl Renewal {
         };
         // A host that is replaced or removed later on must not use its token to take the name back.
         self.token = None;
-        if let Some(certificate) = reply.certificate {
-            if let Err(error) = self.membership.renew(certificate).await {
-                tracing::warn!("the renewed certificate is kept in memory only: {error:#}");
-            }
+        let is_renewed = reply.certificate.is_some();
+        if let Err(error) = self.membership.update(reply.certificate, reply.controllers).await {
+            tracing::warn!("the certificate and the list of controllers are kept in memory only: {error:#}");
+        }
+        if is_renewed {
             self.tls.replace(&self.membership.identity())?;
         }
         Ok(Ok(Duration::from_millis(reply.again_after)))

@@ -10,11 +10,14 @@ use drover_model::link::Progress;
 use drover_model::tasks::Assignment;
 use drover_model::text::joined;
 use drover_proto::Message;
-use drover_transport::daemon::{PidFile, create_dir, create_private, write_private};
+use drover_transport::daemon::{PidFile, create_dir, create_private};
 use drover_transport::socket;
 
 use super::connection::Connection;
-use crate::spool::{CPUS, PID, RESULT, SCRIPT, SOCKET, Spool};
+use crate::spool::{CPUS, PID, RESERVE, RESULT, SCRIPT, SOCKET, Spool};
+
+/// One block, which holds the results of a few dozen steps.
+const RESERVED: [u8; 4096] = [0; 4096];
 
 pub struct Home {
     dir: PathBuf,
@@ -58,7 +61,13 @@ impl Home {
     }
 
     pub fn save(&self, result: Progress) -> io::Result<()> {
-        write_private(&self.dir.join(RESULT), &result.into_bytes())
+        let (reserve, bytes) = (self.dir.join(RESERVE), result.into_bytes());
+        let mut file = File::options().write(true).open(&reserve)?;
+        file.write_all(&bytes)?;
+        file.set_len(bytes.len() as u64)?;
+        file.sync_all()?;
+        fs::rename(reserve, self.dir.join(RESULT))?;
+        File::open(&self.dir)?.sync_all()
     }
 
     pub fn remove(self) {
@@ -77,6 +86,7 @@ fn furnish(dir: &Path, assignment: &Assignment) -> io::Result<(UnixListener, Pid
     if assignment.owns_cpus {
         create_private(&dir.join(CPUS))?.write_all(joined(crate::binding::ids(&assignment.cpus), ",").as_bytes())?;
     }
+    create_private(&dir.join(RESERVE))?.write_all(&RESERVED)?;
     let listener = socket::bind(&dir.join(SOCKET), 0o600)?;
     listener.set_nonblocking(true)?;
     Ok((listener, PidFile::claim(&dir.join(PID))?))

@@ -15,6 +15,7 @@ mod files;
 mod home;
 mod hooks;
 mod launch;
+mod leasehold;
 mod logins;
 mod memory;
 mod network;
@@ -51,6 +52,7 @@ use enclosure::Enclosure;
 use home::Home;
 use launch::Launcher;
 pub use launch::create_output_file;
+use leasehold::Leasehold;
 use logins::Logins;
 use memory::MemoryWatch;
 use nix::libc::SIGTERM;
@@ -105,6 +107,7 @@ struct Shepherd {
     told: Option<Progress>,
     exits: Exits,
     clock: Clock,
+    leasehold: Option<Leasehold>,
     /// Set once the attempt is stopping: when whatever is left gets SIGKILL, next.
     kill_at: Option<Instant>,
     siege: Siege,
@@ -152,6 +155,7 @@ impl Shepherd {
             memory_watch: MemoryWatch::new(&assignment.launch.bounds).filter(|_| enclosure.cgroup.is_none()),
             signals: crate::spawner::watch_signals()?,
             clock: Clock::new(Instant::now(), assignment.launch.time_left, assignment.launch.warning),
+            leasehold: Leasehold::of(&assignment.launch)?,
             script: assignment.launch.script.take(),
             stage: Stage::Prolog(HookRun::new(hooks::start_prolog(&assignment))),
             binder,
@@ -196,6 +200,7 @@ impl Shepherd {
                 }
             }
             self.take_messages();
+            self.keep_lease();
             self.keep_time();
             while self.advance() {}
             self.tell_agent();
@@ -236,7 +241,7 @@ impl Shepherd {
         self.serve_guests();
         let has_processes = self.reap();
         self.gather_results(has_processes);
-        let is_stopping = self.kill_at.is_some();
+        let (is_stopping, stands_still) = (self.kill_at.is_some(), self.stands_still());
         let is_empty = is_stopping && self.steps.is_empty() && !self.reap() && self.logins.processes().is_empty();
         self.stage = match &mut self.stage {
             Stage::Prolog(HookRun::Ended(failure)) => {
@@ -247,7 +252,7 @@ impl Shepherd {
                 }
                 Stage::Ready
             }
-            Stage::Ready if is_stopping || !self.clock.is_suspended() => {
+            Stage::Ready if is_stopping || !stands_still => {
                 if let Some(script) = self.script.take().filter(|_| !is_stopping) {
                     let step = Step::of_script(&self.launcher, script, &self.home.script(), &self.binder.bind_script());
                     self.steps.insert(StepId::Batch, step);
@@ -292,6 +297,7 @@ impl Shepherd {
 
     fn tell_agent(&mut self) {
         self.progress.survivors = self.survivors.describe();
+        self.progress.lease = self.leasehold.as_ref().filter(|_| !self.progress.stopped).map(|it| it.lease.standing());
         if let Some(agent) = &mut self.agent
             && self.told.as_ref() != Some(&self.progress)
         {

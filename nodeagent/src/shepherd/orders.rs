@@ -6,8 +6,8 @@ use drover_model::containment::{Admission, Login};
 use drover_model::link::{Command, Signal, StepResult, Stop, Target};
 use drover_model::tasks::{Access, CheckedAttach, FromTasks, ToShepherd, ToTasks};
 use drover_model::{Exit, StepId};
-use drover_transport::now;
-use nix::libc::{SIGINT, SIGKILL};
+use drover_transport::{now, uptime};
+use nix::libc::{SIGCONT, SIGINT, SIGKILL};
 use nix::unistd::Pid;
 
 use super::connection::Connection;
@@ -22,7 +22,10 @@ impl Shepherd {
         for mut connection in std::mem::take(&mut self.newcomers) {
             connection.transfer();
             match connection.next_message() {
-                Some(ToShepherd::Adopt) => (self.agent, self.told) = (Some(connection), None),
+                Some(ToShepherd::Adopt) => {
+                    (self.agent, self.told) = (Some(connection), None);
+                    self.lease().into_iter().for_each(|lease| lease.note_adoption(uptime()));
+                }
                 Some(ToShepherd::Serve(attach)) => self.guests.push((connection, *attach)),
                 Some(ToShepherd::Admit(login)) => connection.send(self.admit(login)),
                 None if !connection.is_closed() => self.newcomers.push(connection),
@@ -37,7 +40,7 @@ impl Shepherd {
     }
 
     fn admit(&mut self, Login { uid, pid }: Login) -> Admission {
-        let is_at_work = matches!(self.stage, Stage::Work) && self.kill_at.is_none() && !self.clock.is_suspended();
+        let is_at_work = matches!(self.stage, Stage::Work) && self.kill_at.is_none() && !self.stands_still();
         let is_entitled = is_at_work && uid == self.launcher.assignment.launch.owner.uid;
         let admit =
             || self.logins.admit(&self.launcher.enclosure, Pid::from_raw(pid as i32), &self.binder.bind_script().cpus);
@@ -49,15 +52,14 @@ impl Shepherd {
         let id = attach.credential.step;
         let is_over = self.kill_at.is_some() || self.finished_steps.contains(&id);
         let is_early = !is_over && !matches!(self.stage, Stage::Work);
+        let stands_still = self.stands_still();
         match (attach.credential.access, self.steps.get_mut(&id)) {
             (Access::Run, Some(step)) => step.attach(connection),
             (Access::Run, None) if !is_over && connection.has_sent(is_change_of_mind) => {
                 self.obey(Command::StopStep(id));
                 streams::turn_away(connection, None);
             }
-            (Access::Run, None) if is_early || (!is_over && self.clock.is_suspended()) => {
-                self.keep_waiting(connection, attach)
-            }
+            (Access::Run, None) if is_early || (!is_over && stands_still) => self.keep_waiting(connection, attach),
             (Access::Files, _) if is_early => self.keep_waiting(connection, attach),
             (Access::Run, None) if !is_over => {
                 let is_live = |step: &StepId| self.steps.contains_key(step);
@@ -109,11 +111,15 @@ impl Shepherd {
                 None => {}
             },
             Command::Signal(Signal { serial, number, target }) => {
-                if serial > std::mem::replace(&mut self.last_signal, serial) {
+                // A SIGCONT must not wake what is frozen for want of a lease.
+                let would_thaw = i32::from(number) == SIGCONT && self.has_lost_its_lease();
+                if serial > std::mem::replace(&mut self.last_signal, serial) && !would_thaw {
                     self.signal(target, number);
                 }
             }
             Command::SetTimeLeft(time_left) => self.clock.set(Instant::now(), time_left),
+            Command::SetLease(terms) => self.lease().into_iter().for_each(|lease| lease.terms = terms.clone()),
+            Command::Renew(renewal) => self.lease().into_iter().for_each(|lease| lease.renew(uptime(), renewal)),
             Command::Acknowledge(stored) => self.progress.steps.retain(|result| !stored.steps.contains(&result.step)),
             // A script's steps write to its file anyway.
             Command::Notify(text) => match self.steps.get_mut(&StepId::Batch) {

@@ -31,10 +31,16 @@ impl Shepherd {
 
     /// A second order can shorten the grace, but not lengthen it.
     pub(super) fn stop(&mut self, cause: &Cause, grace: Duration) {
+        // Without a lease it gets no time to save its work, which might overwrite that of the next attempt.
+        self.lease().into_iter().for_each(|lease| lease.keep_time(drover_transport::uptime()));
+        let grace = if self.has_lost_its_lease() { Duration::ZERO } else { grace };
         let kill_at = Instant::now() + grace.min(Duration::from_secs(u32::MAX.into()));
         self.logins.look();
         if self.kill_at.is_none() && (self.reap() || !self.logins.processes().is_empty()) {
             self.steps.values_mut().for_each(|step| step.pen.take_stock());
+            if self.has_lost_its_lease() {
+                processes::signal(processes::freeze(|| self.stoppable()), SIGKILL);
+            }
             self.launcher.enclosure.freeze(false);
             processes::terminate(|| self.stoppable());
         }

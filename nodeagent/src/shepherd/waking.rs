@@ -35,6 +35,10 @@ impl Shepherd {
             watch.until(self.logins.next_look(self.kill_at.is_some()));
             watch.until(self.memory_watch.as_ref().filter(|_| !self.clock.is_suspended()).map(MemoryWatch::next_look));
         }
+        if let Some(held) = self.leasehold.as_ref().filter(|_| !self.progress.stopped) {
+            held.set_timer();
+            watch.read(&held.timer);
+        }
         watch.until(self.survivors.next_look());
         let ready = watch.wait();
         self.steps.values_mut().for_each(|step| step.transfer(&ready));
@@ -55,6 +59,7 @@ impl Shepherd {
                     processes::signal(self.stoppable(), SIGTSTP)
                 }
                 Alarm::Pause | Alarm::Freeze => self.freeze(),
+                Alarm::Thaw if self.has_lost_its_lease() => {}
                 Alarm::Thaw => self.thaw(),
             }
         }

@@ -5,18 +5,21 @@ use super::*;
 // link.proto
 
 structs! {
-    Inventory { boot_id, address, resources, ports, survey, attempts, vitals, geometry, equipment, verdicts, devices }
+    Inventory {
+        protocol, boot_id, address, resources, ports, survey, attempts, vitals, geometry, equipment, verdicts, devices,
+    }
+    ControllerList { addresses }
     Checks { ports, host }
     Ports { ports }
     AttemptReport { attempt, progress, sent, check }
-    Progress { steps, trouble, is_node_unfit, stopped, epilog_failure, traffic, survivors }
+    Progress { steps, trouble, is_node_unfit, stopped, epilog_failure, traffic, survivors, lease }
     Metered { step, traffic }
     StepResult { step, exit, interrupted, at, usage }
     Order { attempt, action }
     Launch {
         devices,
         owner, time_left, kill_wait, multi_node, script, element, warning, hooks, hook_variables, cpus, network,
-        unkillable_after, bounds,
+        unkillable_after, bounds, lease, last_grant,
     }
     Script { spec, variables, payload }
     TimeLeft { duration, is_suspended }
@@ -27,11 +30,32 @@ structs! {
 }
 
 oneofs! {
-    Report in report { Inventory, Ports, Survey, Attempt, UsesFabric, Verdict, Remark, Probed, Ran, Pulse; Restarting }
-    ToAgent in to_agent { Order, Directive; }
-    Directive in directive { Configure, IsDrained, StartProbe, Relay, StopProbe, Run, KeepDoor, Shun; ForgetErrors }
+    Report in report {
+        Inventory, Ports, Survey, Attempt, UsesFabric, Verdict, Remark, Probed, Ran, Pulse, Lapse, Testimony; Restarting
+    }
+    ToAgent in to_agent { Order, Directive, Grant; }
+    Directive in directive {
+        Configure, IsDrained, StartProbe, Relay, StopProbe, Run, KeepDoor, Shun, Testify, Controllers;
+        ForgetErrors, MayRestart
+    }
     Action in action { Start, TakePulse, Tell; InspectFabricUse }
-    Command in command { Stop, StopStep, Signal, SetTimeLeft, Acknowledge, Notify; Release }
+    Command in command { Stop, StopStep, Signal, SetTimeLeft, SetLease, Renew, Acknowledge, Notify; Release }
+}
+
+// lease.proto
+
+structs! {
+    Witness { node, address }
+    LeaseTerms { term, witnesses }
+    LeaseRenewal { asked, kind }
+    LeaseStanding { witnesses, has_lapsed }
+    Lapse { attempt, asked }
+    Summons { sent, skips }
+    Testimony { summons, heard_for }
+}
+
+enums! {
+    RenewalKind { Usual, Thaw, Restart }
 }
 
 // pulse.proto

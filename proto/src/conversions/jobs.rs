@@ -31,16 +31,17 @@ structs! {
         id, name, key, started, shares, overlaps, reserves_gpus, exit, stop, interrupted, ending, usage, parent, traffic,
         time_limit, gpus_per_task, distribution, submit_line, memory
     }
+    LeaseRecord { term, witnesses }
     Attempt {
         held, billing,
         started, shares, steps, next_step, signals_sent, exit, derived_exit, last_failed_step, faults, partition,
         time_limit, is_backfilled, stage, suspended_since, suspended_for, mailed_percent, usage, network, traffic,
-        hang, preemption
+        hang, preemption, lease
     }
     Job {
         id, owner, spec, submitted, hold, restarts, node_failures, attempt, ending, reason, forecast, array, dependency,
         unavailable_nodes, lost_to, place, obstacles, insight, merits, head_since,
-        deferred_until, freed
+        deferred_until, freed, is_restored
     }
     Hang { since, summary, evidence }
     License { name, count }

@@ -18,6 +18,7 @@ use drover_model::examination::*;
 use drover_model::hang::*;
 use drover_model::host::*;
 use drover_model::insight::*;
+use drover_model::lease::*;
 use drover_model::link::*;
 use drover_model::mail::*;
 use drover_model::mpi::*;

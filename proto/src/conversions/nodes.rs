@@ -16,10 +16,10 @@ structs! {
     MovedCounter { port, name, rise, total, last_rise }
     Hold { owner, reason, evidence, since, down, quiet_period, lifts_at, is_of_outbreak, is_by_node }
     Reputation { on_trial_until, clean_since, probations }
-    Presence { silent_since, strays, moved_counters, vitals, returned }
+    Presence { silent_since, strays, unrecorded, moved_counters, vitals, returned }
     Node {
         gpu_links, best_gpu_links, hardware, devices, gpus_renumbered,
-        reputation,
+        reputation, protocol,
         name, key, boot_id, address, resources, ports, best_ports, cut_off_since, holds, relapses, last_recovery,
         restarting, presence, settings, geometry, capped_holds, findings, accepted, booting_since,
         fabric, upkeep,

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_controller::core::State;
 use drover_model::dependency::Condition;
-use drover_model::{AttemptId, Cause, Exit, Job, JobId, JobState, NodeName, Reason};
+use drover_model::{AttemptId, Cause, Exit, Job, JobId, JobState, NodeName, Reason, Resources};
 
-use crate::controller::{Controller, LICENSES, MAX_CPUS, MAX_JOBS, Store, as_stored};
+use crate::World;
 use crate::node::Machine;
+use crate::site::{LICENSES, MAX_CPUS, MAX_JOBS};
+use crate::store::{Store, job_as_stored, node_as_stored};
 
 #[derive(Default)]
 pub struct Ledger {
@@ -16,8 +19,9 @@ pub struct Ledger {
     /// The jobs that have waited for a limit.
     pub limited: BTreeSet<JobId>,
     pub preempted: BTreeSet<AttemptId>,
-    /// What ran, and the state's revision, at the last check. Most moments change neither.
-    checked: (BTreeMap<JobId, u32>, Option<u64>),
+    pub lapses: u32,
+    /// What ran, and the state's epoch and revision, at the last check. Most moments change neither.
+    checked: (Vec<JobId>, Option<(u64, u64)>),
 }
 
 impl Ledger {
@@ -31,37 +35,6 @@ impl Ledger {
 
     pub fn script_exited(&mut self, attempt: AttemptId, exit: Exit) {
         self.exits.insert(attempt, exit);
-    }
-
-    pub fn check_moment(&mut self, controller: &Controller, machines: &[Machine]) {
-        let mut running: BTreeMap<JobId, u32> = BTreeMap::new();
-        for (attempt, shepherd) in machines.iter().flat_map(|machine| &machine.shepherds) {
-            if !shepherd.progress.stopped && !shepherd.was_isolated {
-                let other = *running.entry(attempt.job).or_insert(attempt.number);
-                assert_eq!(other, attempt.number, "two attempts of job {} run at once", attempt.job);
-            }
-        }
-        let moment = (running, controller.state().map(|state| state.revision));
-        if moment == self.checked {
-            return;
-        }
-        self.checked = moment;
-        let running: Vec<&Job> = self.checked.0.keys().map(|id| &*controller.store.jobs[id]).collect();
-        check_counts(&running);
-        running.iter().for_each(|job| check_dependency(job, &running, &controller.store));
-
-        let Some(state) = controller.state() else { return };
-        for node in state.nodes() {
-            // A job that is resumed takes its CPUs back even if they have been lent.
-            let undisturbed = state.jobs.on(&node.name).filter(|job| !was_suspended(job));
-            let cpus: u32 = undisturbed.filter_map(|job| job.share_on(&node.name)).map(|share| share.cpus).sum();
-            let fits = cpus <= node.resources.cpus && state.status_of(node).allocated.memory <= node.resources.memory;
-            assert!(fits, "{} is oversubscribed", node.name);
-        }
-        self.limited.extend(state.jobs.queue().filter(|job| matches!(job.reason, Reason::Limit(_))).map(|job| job.id));
-        self.preempted.extend(state.jobs.started().filter(|job| job.preemption().is_some()).map(Job::attempt_id));
-        let stored = controller.store.live();
-        assert_eq!(as_stored(stored.last_job_id, state.jobs.all(), state.nodes()), stored, "a change was not stored");
     }
 
     pub fn check_outcomes(&self, store: &Store) {
@@ -84,6 +57,75 @@ impl Ledger {
                 );
             }
         }
+    }
+}
+
+impl World {
+    pub(crate) fn check_moment(&mut self) {
+        let mut running = Vec::new();
+        for machine in &self.machines {
+            for (attempt, _) in machine.shepherds.iter().filter(|(_, shepherd)| shepherd.is_running()) {
+                let job = self.store.jobs.get(&attempt.job).expect("a job runs that was never stored");
+                let is_cleared = job.attempt_id() != *attempt || job.share_on(&machine.name).is_none();
+                // This is stricter than the promise: the gate must not even open.
+                let may_overlap = !job.is_requeueable() || self.store.assumed.contains(attempt);
+                assert!(!is_cleared || may_overlap, "{attempt} runs on {}, which has been cleared of it", machine.name);
+                running.extend((!is_cleared).then_some(job.id));
+            }
+        }
+        running.sort_unstable();
+        running.dedup();
+        let moment = (running, self.state().map(|state| (self.store.epoch, state.revision)));
+        if moment == self.ledger.checked {
+            return;
+        }
+        let running: Vec<&Job> = moment.0.iter().map(|id| &*self.store.jobs[id]).collect();
+        check_counts(&running);
+        running.iter().for_each(|job| check_dependency(job, &running, &self.store));
+        self.ledger.checked = moment;
+
+        let Some(state) = self.state().cloned() else { return };
+        check_state(&state, &self.store);
+        let Ledger { limited, preempted, .. } = &mut self.ledger;
+        limited.extend(state.jobs.queue().filter(|job| matches!(job.reason, Reason::Limit(_))).map(|job| job.id));
+        preempted.extend(state.jobs.started().filter(|job| job.preemption().is_some()).map(Job::attempt_id));
+    }
+
+    pub(crate) fn check_that_no_job_was_disturbed(&mut self) {
+        assert_eq!(self.ledger.lapses, 0, "a job was frozen though only controllers failed");
+        assert!(
+            self.store.jobs.values().all(|job| job.node_failures == 0),
+            "a job was requeued for the controllers' faults"
+        );
+        self.summary.count("long outages", true);
+    }
+
+    /// For a cluster at rest. A last job needs every node, every licence, and nearly all that the limits allow.
+    pub(crate) fn check_that_nothing_has_leaked(&mut self) {
+        let state = self.state().expect("a cluster at rest has a leader");
+        assert!(state.nodes().all(|node| state.status_of(node).allocated == Resources::default()), "a share is left");
+        assert!(self.machines.iter().all(|machine| machine.cpus_in_use() == 0), "an agent counts a job that is gone");
+        self.submit_a_job_that_needs_everything();
+        self.settle();
+        let last = self.store.jobs.values().next_back().filter(|job| job.spec.name == "everything");
+        assert!(last.is_some_and(|job| matches!(job.cause(), Some(Cause::Exited(_)))), "the last job: {last:#?}");
+    }
+}
+
+fn check_state(state: &State, store: &Store) {
+    for node in state.nodes() {
+        let shares = || state.jobs.on(&node.name).filter_map(|job| Some((job, job.share_on(&node.name)?)));
+        // A job that is resumed takes its CPUs back even if they have been lent.
+        let cpus: u32 = shares().filter(|(job, _)| !was_suspended(job)).map(|(_, share)| share.cpus).sum();
+        let memory: u64 = shares().map(|(_, share)| share.memory.0).sum();
+        assert!(cpus <= node.resources.cpus && memory <= node.resources.memory.0, "{} is oversubscribed", node.name);
+        let stored = &*store.nodes[&node.name];
+        let is_stored = std::ptr::eq(node, stored) || node_as_stored(node) == node_as_stored(stored);
+        assert!(is_stored, "a change of {} was not stored", node.name);
+    }
+    assert!(state.jobs.all().map(|job| job.id).eq(store.live().map(|job| job.id)), "the store has other live jobs");
+    for (job, stored) in state.jobs.all().zip(store.live()).filter(|(job, stored)| !std::ptr::eq(*job, *stored)) {
+        assert_eq!(job_as_stored(job), job_as_stored(stored), "a change was not stored");
     }
 }
 
@@ -138,6 +180,7 @@ pub fn check_suspensions(store: &Store, machines: &[Machine]) {
     for (attempt, shepherd) in machines.iter().flat_map(|machine| &machine.shepherds) {
         let job = &store.jobs[&attempt.job];
         if job.attempt_id() == *attempt && job.ending.is_none() && !shepherd.progress.stopped {
+            assert!(!shepherd.is_frozen(), "{attempt} was never thawed");
             assert_eq!(shepherd.is_suspended, job.state() == JobState::Suspended, "the suspension of {attempt}");
         }
     }

@@ -1,108 +1,77 @@
-//! Both cores, joined by a network that loses and repeats messages, under crashes, reboots and port faults.
+//! A whole cluster under a seed: the cores of a controller, its standby and the agents, and the shepherds' leases.
 //!
 //! Everything follows from the seed, so a failure can be replayed. The simulation can only exist because the cores do
 //! no I/O and read no clock, and so it keeps them that way.
 
 mod checks;
 mod controller;
+mod faults;
+mod links;
 mod node;
 mod reboots;
+mod shepherd;
+mod site;
+mod store;
+mod summary;
 mod users;
 mod wire;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use checks::Ledger;
 use controller::Controller;
-use drover_controller::core::{Answer, Applicant, Event, RosterEvent};
+use drover_model::Timestamp;
 use drover_model::api::Submission;
-use drover_model::link::{Report, ToAgent};
-use drover_model::{Job, Timestamp};
 use fastrand::Rng;
+use faults::{Partitions, Weather};
 use node::Machine;
+use site::Site;
+use store::Store;
+pub use summary::Summary;
 
-const STEP: Duration = Duration::from_millis(500);
-const STEPS_WITH_FAULTS: u32 = 1200;
-/// Long enough for the longest fault to pass, and for every node to send its inventory after that.
-const STEPS_TO_CATCH_UP: u32 = 400;
+const STEP: Duration = Duration::from_secs(1);
+const STEPS_WITH_FAULTS: u32 = 300;
+/// Long enough for a pause to end, and for every node to send its inventory after that.
+const STEPS_TO_CATCH_UP: u32 = 35;
 /// Ample time for every job to end once the faults have stopped.
 const STEPS_TO_SETTLE: u32 = 20_000;
-const NODES: usize = 5;
 
-/// What happened in a run, by which a test can tell that it was not an idle one.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Summary {
-    pub jobs: usize,
-    pub requeues: u32,
-    /// Of the jobs that ran.
-    pub elements: u32,
-    pub dependents: u32,
-    pub licensed: u32,
-    /// That had to wait for a limit.
-    pub limited: u32,
-    pub preemptions: u32,
-    pub suspensions: u32,
-    pub holds: u32,
-    /// That the controller ordered.
-    pub reboots: u32,
-    pub controller_crashes: u32,
-    pub lost_messages: u32,
-    pub repeated_messages: u32,
-    /// Of everything that was stored.
-    pub digest: u64,
+/// A fault that is planted on purpose, to show that the checks would find it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sabotage {
+    ReplyBeforeCommit,
+    IgnoredAttemptNumber,
+    UncheckedEpoch,
+    /// Witnesses vouch although they hear from the controller.
+    CarelessWitness,
 }
 
 /// Panics if a promise is broken.
-pub fn run(seed: u64) -> Summary {
-    let now = Timestamp(1_000_000_000);
-    let mut world = World {
-        now,
-        rng: Rng::with_seed(seed),
-        has_faults: true,
-        controller: Controller::new(now),
-        machines: (1..=NODES).map(Machine::new).collect(),
-        unanswered: Vec::new(),
-        ledger: Ledger::default(),
-        reboots: reboots::Reboots::default(),
-        summary: Summary::default(),
-    };
+pub fn run(seed: u64, sabotage: Option<Sabotage>) -> Summary {
+    let mut world = World::new(seed, sabotage);
     (0..STEPS_WITH_FAULTS).for_each(|_| world.step());
-    world.has_faults = false;
+    world.end_the_faults();
     (0..STEPS_TO_CATCH_UP).for_each(|_| world.step());
-    checks::check_suspensions(&world.controller.store, &world.machines);
+    checks::check_suspensions(&world.store, &world.machines);
     world.let_every_job_go();
-    let settled = (0..STEPS_TO_SETTLE).any(|_| {
-        world.step();
-        world.is_at_rest()
-    });
-    assert!(settled, "the cluster never came to rest: {:#?}", world.controller.store.live());
-    world.ledger.check_outcomes(&world.controller.store);
+    world.settle();
+    world.check_that_nothing_has_leaked();
+    world.ledger.check_outcomes(&world.store);
     world.check_that_no_reboot_was_lost();
-
-    let jobs = &world.controller.store.jobs;
-    let ran = |has: fn(&Job) -> bool| jobs.values().filter(|job| job.attempt.is_some() && has(job)).count() as u32;
-    let mut hasher = DefaultHasher::new();
-    format!("{jobs:?}").hash(&mut hasher);
-    Summary {
-        jobs: jobs.len(),
-        requeues: jobs.values().map(|job| job.restarts).sum(),
-        elements: ran(|job| job.array.is_some()),
-        dependents: ran(|job| job.dependency.is_some()),
-        licensed: ran(|job| !job.spec.licenses.is_empty()),
-        limited: world.ledger.limited.len() as u32,
-        preemptions: world.ledger.preempted.len() as u32,
-        digest: hasher.finish(),
-        ..world.summary
-    }
+    world.sum_up()
 }
 
 struct World {
+    /// The true time, which no host's clock need show.
     now: Timestamp,
     rng: Rng,
-    has_faults: bool,
-    controller: Controller,
+    weather: Weather,
+    sabotage: Option<Sabotage>,
+    site: Site,
+    store: Store,
+    controllers: [Controller; 2],
     machines: Vec<Machine>,
+    partitions: Partitions,
     /// Submissions whose commands are still waiting for an answer.
     unanswered: Vec<Submission>,
     ledger: Ledger,
@@ -111,112 +80,60 @@ struct World {
 }
 
 impl World {
-    /// True about once in `odds` times while faults last.
-    fn strikes(&mut self, odds: u32) -> bool {
-        self.has_faults && self.rng.u32(..odds) == 0
+    fn new(seed: u64, sabotage: Option<Sabotage>) -> World {
+        let (now, mut rng) = (Timestamp(1_000_000_000), Rng::with_seed(seed));
+        let weather = if rng.u32(..20) == 0 { Weather::ControllersFail } else { Weather::AllFails };
+        let site = Site::draw(&mut rng);
+        let machines = (1..=site.nodes).map(|number| Machine::new(number, now)).collect();
+        let (store, controllers, partitions, unanswered, ledger, reboots, summary) = Default::default();
+        World {
+            now,
+            rng,
+            weather,
+            sabotage,
+            site,
+            store,
+            controllers,
+            machines,
+            partitions,
+            unanswered,
+            ledger,
+            reboots,
+            summary,
+        }
     }
 
     fn step(&mut self) {
         self.now = self.now + STEP;
-        self.controller.restart_if_due(self.now);
+        self.afflict();
+        for index in 0..self.machines.len() {
+            self.machines[index].step(self.now, &mut self.ledger);
+        }
+        (0..self.controllers.len()).for_each(|index| self.campaign(index));
         self.act_as_users();
         self.ask_for_reboots();
-        for index in 0..NODES {
-            self.afflict(index);
-            self.machines[index].step(self.now, &mut self.ledger);
-            self.connect(index);
-            self.deliver(index);
+        for index in 0..self.machines.len() {
+            self.carry_messages(index);
+            self.call_witnesses(index);
         }
-        self.tell_controller(Event::Tick);
-        if let Some(plan) = self.controller.plan(self.now) {
-            self.tell_controller(Event::Plan(plan));
-        }
-        self.ledger.check_moment(&self.controller, &self.machines);
+        (0..self.controllers.len()).for_each(|index| self.tick_and_plan(index));
+        self.check_moment();
+    }
+
+    fn settle(&mut self) {
+        let is_at_rest = (0..STEPS_TO_SETTLE).any(|_| {
+            self.step();
+            self.is_at_rest()
+        });
+        let nodes = || self.state().map(|state| Vec::from_iter(state.nodes().map(|it| (&it.holds, &it.presence))));
+        assert!(is_at_rest, "the cluster never came to rest: {:#?} {:#?}", Vec::from_iter(self.store.live()), nodes());
     }
 
     fn is_at_rest(&self) -> bool {
-        let all_serve = self
-            .controller
-            .state()
-            .is_some_and(|state| state.nodes().all(|node| node.takes_work() && node.upkeep.reboot.is_none()));
-        let nothing_runs = self.machines.iter().all(|machine| machine.shepherds.is_empty());
-        all_serve && nothing_runs && self.unanswered.is_empty() && self.controller.store.live().jobs.is_empty()
-    }
-
-    /// Store, then tell. A crash may come before the commit, or between it and the telling.
-    fn tell_controller(&mut self, event: Event) -> Option<Result<Answer, drover_model::Refusal>> {
-        let (answer, effects) = self.controller.apply(self.now, event)?;
-        let crashes = self.strikes(if effects.changes.is_empty() { 3000 } else { 100 });
-        if !crashes || self.rng.bool() {
-            self.controller.store.commit(effects.changes);
-        }
-        if crashes {
-            self.summary.controller_crashes += 1;
-            self.controller.crash(self.now + Duration::from_secs(self.rng.u64(1..40)));
-            self.machines.iter_mut().for_each(|machine| machine.link = None);
-            return None;
-        }
-        let directives = effects.directives.into_iter().map(|(name, it)| (name, ToAgent::Directive(it)));
-        let orders = effects.orders.into_iter().map(|(name, it)| (name, ToAgent::Order(it)));
-        for (name, order) in directives.chain(orders) {
-            let machine = self.machines.iter_mut().find(|machine| machine.name == name);
-            machine
-                .and_then(|machine| machine.link.as_mut())
-                .into_iter()
-                .for_each(|link| link.orders.send(self.now, order.clone()));
-        }
-        Some(answer)
-    }
-
-    fn afflict(&mut self, index: usize) {
-        let faults = [
-            (1500, node::Fault::PowerCut),
-            (3000, node::Fault::Isolation),
-            (500, node::Fault::AgentCrash),
-            (1000, node::Fault::PortDown),
-        ];
-        for (odds, fault) in faults {
-            if self.strikes(odds) {
-                let length = Duration::from_secs(self.rng.u64(1..fault.longest().as_secs()));
-                self.machines[index].suffer(fault, self.now + length);
-            }
-        }
-        if self.strikes(200) {
-            self.machines[index].link = None;
-        }
-    }
-
-    /// A link exists only once its inventory has arrived, and the controller learns of every link that ends.
-    fn connect(&mut self, index: usize) {
-        let node = self.machines[index].name.clone();
-        let Some(state) = self.controller.state().filter(|_| self.machines[index].link.is_none()) else { return };
-        match state.node(&node).map(|known| known.is_silent()) {
-            None => drop(self.tell_controller(Event::Roster(RosterEvent::Join(Applicant::new(node, "key".into()))))),
-            Some(false) => drop(self.tell_controller(Event::Silent { node, since: self.now })),
-            Some(true) => {
-                if let Some(inventory @ Report::Inventory(_)) = self.machines[index].dial(self.now) {
-                    self.tell_controller(Event::Report { node, report: inventory });
-                }
-            }
-        }
-    }
-
-    fn deliver(&mut self, index: usize) {
-        let mut noise = wire::Noise { rng: self.rng.fork(), is_on: self.has_faults, lost: 0, repeated: 0 };
-        while let Some(report) =
-            self.machines[index].link.as_mut().and_then(|link| link.reports.receive(self.now, &mut noise))
-        {
-            self.tell_controller(Event::Report { node: self.machines[index].name.clone(), report });
-        }
-        while let Some(order) =
-            self.machines[index].link.as_mut().and_then(|link| link.orders.receive(self.now, &mut noise))
-        {
-            match order {
-                ToAgent::Order(order) => self.machines[index].obey(self.now, order, &mut self.rng, &mut self.ledger),
-                ToAgent::Directive(directive) => self.follow(index, directive),
-            }
-        }
-        self.summary.lost_messages += noise.lost;
-        self.summary.repeated_messages += noise.repeated;
+        let serves = |node: &drover_model::Node| node.takes_work() && node.upkeep.reboot.is_none();
+        self.store.live().next().is_none()
+            && self.unanswered.is_empty()
+            && self.machines.iter().all(|machine| machine.shepherds.is_empty())
+            && self.state().is_some_and(|state| state.node_count() == self.machines.len() && state.nodes().all(serves))
     }
 }

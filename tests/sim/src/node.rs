@@ -1,91 +1,128 @@
-//! A machine: the agent's core, one RDMA port, and shepherds that only keep time.
+//! A machine: the agent's core, one RDMA port, and the shepherds.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_model::link::{Command, Launch, Order, Progress, Report, StepResult, ToAgent};
+use drover_model::lease::Uptime;
+use drover_model::link::{Command, Launch, Progress, Report};
 use drover_model::upkeep::Chore;
-use drover_model::{
-    AttemptId, Cause, Ending, Exit, LinkLayer, Megabytes, NodeName, Port, PortId, PortState, Resources, StepId,
-    Timestamp, Usage,
-};
-use drover_nodeagent::core::{self, Core, Effect, Event};
+use drover_model::{AttemptId, Exit, LinkLayer, Megabytes, NodeName, Port, PortId, PortState, Resources, Timestamp};
+use drover_nodeagent::core::{self, Core, Effect, Epochs, Event, Now};
 use fastrand::Rng;
 
-use crate::STEP;
 use crate::checks::Ledger;
+use crate::links::{FromAgent, Link, Session};
+use crate::shepherd::Shepherd;
 use crate::wire::Wire;
+
+const TIME_FOR_A_FAREWELL: Duration = Duration::from_secs(2);
+/// The core takes a driver for hung that has not answered in ten ticks.
+const PORT_INTERVAL: u64 = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     PowerCut,
-    /// The machine runs on, out of the controller's reach.
-    Isolation,
     AgentCrash,
+    /// It says that it will be back.
+    AgentRestart,
+    /// The shepherds go on, and what was sent to it waits.
+    AgentPause,
     PortDown,
-}
-
-impl Fault {
-    pub fn longest(self) -> Duration {
-        Duration::from_secs(if self == Fault::AgentCrash { 4 } else { 90 })
-    }
-}
-
-pub struct Link {
-    pub reports: Wire<Report>,
-    pub orders: Wire<ToAgent>,
-}
-
-pub struct Shepherd {
-    pub progress: Progress,
-    /// When the script will exit, and how.
-    script: Option<(Timestamp, Exit)>,
-    deadline: Option<Timestamp>,
-    pub is_suspended: bool,
-    /// Set once it is stopping: when the last process will be gone.
-    stops_at: Option<Timestamp>,
-    /// It has been out of reach, so the controller may have given it up. Without leases, it then runs on regardless.
-    pub was_isolated: bool,
 }
 
 pub struct Machine {
     pub name: NodeName,
     pub link: Option<Link>,
+    pub session: Option<Session>,
     pub shepherds: BTreeMap<AttemptId, Shepherd>,
-    agent: Option<Core>,
+    agent: Option<(Core, Epochs)>,
+    leaves_at: Option<Timestamp>,
     pub boots: u32,
+    booted: Timestamp,
+    /// Milliseconds by which its clock is wrong.
+    pub skew: i64,
     /// With the time at which each is over.
     faults: BTreeMap<Fault, Timestamp>,
     checks: Vec<AttemptId>,
+    /// To witnesses, and their answers.
+    pub calls: Vec<(NodeName, Uptime)>,
+    pub vouches: Wire<(NodeName, Uptime)>,
 }
 
 impl Machine {
-    pub fn new(number: usize) -> Machine {
+    pub fn new(number: usize, booted: Timestamp) -> Machine {
         let name = format!("node{number}").parse().expect("the name is valid");
+        let (link, session, shepherds, agent, leaves_at, boots, skew, faults, checks, calls) = Default::default();
+        let vouches = Wire::new();
         Machine {
             name,
-            link: None,
-            shepherds: BTreeMap::new(),
-            agent: None,
-            boots: 0,
-            faults: BTreeMap::new(),
-            checks: Vec::new(),
+            link,
+            session,
+            shepherds,
+            agent,
+            leaves_at,
+            boots,
+            booted,
+            skew,
+            faults,
+            checks,
+            calls,
+            vouches,
         }
     }
 
-    pub fn suffer(&mut self, fault: Fault, until: Timestamp) {
-        self.faults.entry(fault).or_insert(until);
+    pub fn clocks(&self, now: Timestamp) -> Now {
+        Now { clock: Timestamp(now.0 + self.skew), uptime: Uptime(now.since(self.booted)) }
+    }
+
+    pub fn suffer(&mut self, fault: Fault, now: Timestamp, until: Timestamp) {
         match fault {
             Fault::PowerCut => {
-                (self.link, self.agent, self.shepherds, self.boots) = (None, None, BTreeMap::new(), self.boots + 1)
+                self.end_agent();
+                (self.shepherds, self.boots, self.booted) = (BTreeMap::new(), self.boots + 1, now);
             }
-            Fault::AgentCrash => (self.link, self.agent) = (None, None),
-            Fault::Isolation => {
-                self.link = None;
-                self.shepherds.values_mut().for_each(|shepherd| shepherd.was_isolated = true);
+            Fault::AgentCrash => self.end_agent(),
+            Fault::AgentRestart if self.is_serving() => {
+                // On a real link no inventory can come after these last words.
+                self.link.iter_mut().for_each(|link| link.reports = Wire::new());
+                self.tell_agent(now, Event::Leaving);
+                self.leaves_at = Some(now + TIME_FOR_A_FAREWELL);
             }
-            Fault::PortDown => {}
+            Fault::AgentRestart | Fault::AgentPause | Fault::PortDown => {}
         }
+        self.faults.entry(fault).or_insert(until);
+    }
+
+    pub fn recover(&mut self, now: Timestamp) {
+        self.faults.values_mut().for_each(|until| *until = now);
+        let scripts = self.shepherds.values_mut().flat_map(|shepherd| &mut shepherd.script);
+        scripts.for_each(|(left, _)| *left = Duration::from_secs(40).min(*left));
+    }
+
+    pub fn prolong_scripts(&mut self, by: Duration) {
+        self.shepherds.values_mut().flat_map(|shepherd| &mut shepherd.script).for_each(|(left, _)| *left += by);
+    }
+
+    fn end_agent(&mut self) {
+        (self.link, self.agent, self.leaves_at, self.vouches) = (None, None, None, Wire::new());
+    }
+
+    pub fn is_awake(&self) -> bool {
+        self.agent.is_some() && !self.faults.contains_key(&Fault::AgentPause)
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.is_awake() && self.leaves_at.is_none()
+    }
+
+    /// `None` if its agent does not answer.
+    pub fn misses_the_controller(&self, now: Timestamp) -> Option<bool> {
+        let (agent, _) = self.agent.as_ref().filter(|_| self.is_serving())?;
+        Some(agent.misses_the_controller(self.clocks(now).uptime))
+    }
+
+    pub fn cpus_in_use(&self) -> u32 {
+        self.agent.as_ref().map_or(0, |(agent, _)| agent.cpus_in_use())
     }
 
     fn ports(&self) -> Vec<Port> {
@@ -95,130 +132,115 @@ impl Machine {
     }
 
     pub fn step(&mut self, now: Timestamp, ledger: &mut Ledger) {
+        let clocks = self.clocks(now);
         self.faults.retain(|_, until| now < *until);
-        if self.agent.is_none()
-            && ![Fault::PowerCut, Fault::AgentCrash].iter().any(|fault| self.faults.contains_key(fault))
-        {
-            let resources = Resources { cpus: 4, memory: Megabytes(4096), gpus: 0 };
-            let machine = core::Machine {
-                boot_id: self.boots.to_string(),
-                address: ([127, 0, 0, 1], 1).into(),
-                resources,
-                geometry: None,
-            };
-            self.agent = Some(Core::new(now, machine, self.ports(), &Vec::from_iter(self.shepherds.keys().copied())));
-        }
-        let mut events =
-            vec![Event::Ports { ports: self.ports(), checked: std::mem::take(&mut self.checks) }, Event::Tick];
         for (attempt, shepherd) in &mut self.shepherds {
-            shepherd.step(now, |exit| ledger.script_exited(*attempt, exit));
-            events.push(Event::Progress(*attempt, shepherd.progress.clone()));
+            let was_frozen = shepherd.is_frozen();
+            shepherd.step(clocks).into_iter().for_each(|exit| ledger.script_exited(*attempt, exit));
+            ledger.lapses += u32::from(shepherd.is_frozen() && !was_frozen);
         }
-        events.into_iter().for_each(|event| drop(self.tell_agent(now, event)));
+        if self.leaves_at.is_some_and(|at| at <= now) {
+            self.end_agent();
+        }
+        if self.agent.is_none() && self.faults.keys().all(|fault| *fault >= Fault::AgentPause) {
+            self.start_agent(clocks);
+        }
+        if !self.is_serving() {
+            return;
+        }
+        let mut events = Vec::new();
+        if !self.checks.is_empty() || clocks.uptime.0.as_secs().is_multiple_of(PORT_INTERVAL) {
+            events.push(Event::Ports { ports: self.ports(), checked: std::mem::take(&mut self.checks) });
+        }
+        for (attempt, shepherd) in self.shepherds.iter_mut().filter(|(_, shepherd)| shepherd.has_news) {
+            let lease = shepherd.lease.as_ref().filter(|_| !shepherd.progress.stopped).map(|lease| lease.standing());
+            events.push(Event::Progress(*attempt, Progress { lease, ..shepherd.progress.clone() }));
+            shepherd.has_news = false;
+        }
+        events.into_iter().chain([Event::Tick]).for_each(|event| drop(self.tell_agent(now, event)));
+        self.link.iter_mut().for_each(|link| link.reports.send(now, FromAgent::Heartbeat(clocks.uptime)));
     }
 
-    /// Opens a link, and gives its first report.
-    pub fn dial(&mut self, now: Timestamp) -> Option<Report> {
-        let agent = self.agent.as_mut().filter(|_| !self.faults.contains_key(&Fault::Isolation))?;
-        let mut reports = agent.apply(now, Event::Connected).into_iter().filter_map(|effect| match effect {
+    fn start_agent(&mut self, now: Now) {
+        let resources = Resources { cpus: 4, memory: Megabytes(4096), gpus: 0 };
+        let (boot_id, address) = (self.boots.to_string(), ([127, 0, 0, 1], 1).into());
+        let adopted = Vec::from_iter(self.shepherds.keys().copied());
+        let core =
+            Core::new(now, core::Machine { boot_id, address, resources, geometry: None }, self.ports(), &adopted);
+        self.agent = Some((core, Epochs::default()));
+        for shepherd in self.shepherds.values_mut() {
+            shepherd.lease.iter_mut().for_each(|lease| lease.note_adoption(now.uptime));
+            shepherd.has_news = true;
+        }
+    }
+
+    /// Gives the link's first report, and when that was sent.
+    pub fn open(&mut self, now: Timestamp, mut link: Link) -> Option<(Report, Uptime)> {
+        let clocks = self.clocks(now);
+        let (agent, epochs) = self.agent.as_mut()?;
+        assert!(epochs.admit(clocks.uptime, link.epoch), "a deposed leader has let {} in", self.name);
+        let mut reports = agent.apply(clocks, Event::Connected).into_iter().filter_map(|effect| match effect {
             Effect::Report(report) => Some(report),
             _ => None,
         });
-        let (first, link) = (reports.next(), self.link.insert(Link { reports: Wire::new(), orders: Wire::new() }));
-        reports.for_each(|report| link.reports.send(now, report));
-        first
+        let first = reports.next()?;
+        reports.for_each(|report| link.reports.send(now, FromAgent::Report(report.into())));
+        self.link = Some(link);
+        Some((first, clocks.uptime))
     }
 
-    pub fn obey(&mut self, now: Timestamp, order: Order, rng: &mut Rng, ledger: &mut Ledger) {
-        for (attempt, launch) in self.tell_agent(now, Event::Order(order)) {
+    pub fn obey(&mut self, now: Timestamp, event: Event, (rng, longest_run): (&mut Rng, u64), ledger: &mut Ledger) {
+        if self.leaves_at.is_some() && !matches!(event, Event::MayRestart) {
+            return;
+        }
+        for (attempt, launch) in self.tell_agent(now, event) {
             ledger.started(attempt, &self.name);
-            let run_time = Duration::from_secs(rng.u64(..70));
-            let script = launch.script.map(|_| (now + run_time, Exit::code(rng.u8(..3))));
-            let (progress, deadline, is_suspended, stops_at, was_isolated) = Default::default();
-            let mut shepherd = Shepherd { progress, script, deadline, is_suspended, stops_at, was_isolated };
-            shepherd.obey(now, &Command::SetTimeLeft(launch.time_left));
+            // A job without a short limit runs long enough for its lease to grow.
+            let is_long = launch.time_left.duration.is_none() && longest_run > 10;
+            let run_time = Duration::from_secs(if is_long { 280 } else { rng.u64(..longest_run) });
+            let shepherd = Shepherd::new(self.clocks(now).uptime, launch, (run_time, Exit::code(rng.u8(..3))));
             self.shepherds.insert(attempt, shepherd);
         }
     }
 
     /// Whether the agent would run it.
     pub fn accepts(&mut self, now: Timestamp, chore: Box<Chore>) -> bool {
-        let effects = self.agent.as_mut().map(|agent| agent.apply(now, Event::Chore(chore)));
+        let clocks = self.clocks(now);
+        let effects = self.agent.as_mut().map(|(agent, _)| agent.apply(clocks, Event::Chore(chore)));
         matches!(effects.as_deref(), Some([Effect::Run(_)]))
     }
 
-    pub fn finish_step(&mut self, now: Timestamp, attempt: AttemptId, step: StepId) {
-        if let Some(shepherd) = self.shepherds.get_mut(&attempt).filter(|shepherd| shepherd.stops_at.is_none()) {
-            shepherd.progress.steps.push(StepResult {
-                step,
-                exit: Exit::SUCCESS,
-                interrupted: false,
-                at: now,
-                usage: Usage::default(),
-            });
-        }
-    }
-
     /// Carries out the effects, but for the launches, which it gives back.
-    fn tell_agent(&mut self, now: Timestamp, event: Event) -> Vec<(AttemptId, Launch)> {
-        let mut launches = Vec::new();
-        for effect in self.agent.as_mut().map(|agent| agent.apply(now, event)).unwrap_or_default() {
+    pub fn tell_agent(&mut self, now: Timestamp, event: Event) -> Vec<(AttemptId, Launch)> {
+        let (clocks, mut launches) = (self.clocks(now), Vec::new());
+        for effect in self.agent.as_mut().map(|(agent, _)| agent.apply(clocks, event)).unwrap_or_default() {
             match effect {
-                Effect::Report(report) => self.link.iter_mut().for_each(|link| link.reports.send(now, report.clone())),
+                Effect::Report(report) => {
+                    if let Some(link) = &mut self.link {
+                        link.reports.send(now, FromAgent::Report(report.into()));
+                    }
+                }
                 Effect::StartShepherd(attempt, launch) => launches.push((attempt, *launch)),
                 Effect::CheckPorts(attempt) => self.checks.push(attempt),
                 Effect::InspectFabricUse(attempt) if attempt.job.0 % 2 == 0 => {
                     drop(self.tell_agent(now, Event::UsesFabric(attempt)))
                 }
                 Effect::CheckHost(attempt) => drop(self.tell_agent(now, Event::HostChecked(attempt))),
+                Effect::AskWitnesses(witnesses, asked) => {
+                    self.calls.extend(witnesses.into_iter().map(|it| (it.node, asked)))
+                }
                 Effect::InspectFabricUse(_) | Effect::TakePulse(..) | Effect::Run(_) => {}
                 Effect::Tell(attempt, Command::Release) => {
-                    let released = self.shepherds.remove(&attempt);
-                    assert!(
-                        released.is_none_or(|shepherd| shepherd.progress.stopped),
-                        "{attempt} was forgotten while it ran"
-                    );
+                    let is_over = self.shepherds.remove(&attempt).is_none_or(|shepherd| shepherd.progress.stopped);
+                    assert!(is_over, "{attempt} was forgotten while it ran");
                 }
                 Effect::Tell(attempt, command) => {
-                    self.shepherds.get_mut(&attempt).into_iter().for_each(|it| it.obey(now, &command))
+                    if let Some(shepherd) = self.shepherds.get_mut(&attempt) {
+                        shepherd.obey(clocks.uptime, command);
+                    }
                 }
             }
         }
         launches
-    }
-}
-
-impl Shepherd {
-    fn obey(&mut self, now: Timestamp, command: &Command) {
-        match command {
-            // Its processes ignore SIGTERM, which is the slowest case.
-            Command::Stop(stop) => self.stops_at = self.stops_at.into_iter().chain([now + stop.grace]).min(),
-            Command::SetTimeLeft(left) => {
-                self.is_suspended = left.is_suspended;
-                self.deadline = left.duration.filter(|_| !left.is_suspended).map(|left| now + left);
-            }
-            Command::Acknowledge(stored) => self.progress.steps.retain(|result| !stored.steps.contains(&result.step)),
-            _ => {}
-        }
-    }
-
-    fn step(&mut self, now: Timestamp, on_exit: impl FnOnce(Exit)) {
-        let result =
-            |exit, interrupted| StepResult { step: StepId::Batch, exit, interrupted, at: now, usage: Usage::default() };
-        if let Some((at, _)) = self.script.as_mut().filter(|_| self.is_suspended) {
-            *at = (*at).max(now) + STEP;
-        }
-        if self.stops_at.is_none() && self.deadline.is_some_and(|deadline| deadline <= now) {
-            (self.stops_at, self.progress.trouble) = (Some(now), Some(Ending { at: now, cause: Cause::TimeLimit }));
-        }
-        if let Some((_, exit)) = self.script.take_if(|(at, _)| *at <= now && self.stops_at.is_none()) {
-            on_exit(exit);
-            self.progress.steps.push(result(exit, false));
-            self.stops_at = Some(now);
-        }
-        if self.stops_at.is_some_and(|at| at <= now) {
-            self.progress.steps.extend(self.script.take().map(|_| result(Exit::signal(9), true)));
-            self.progress.stopped = true;
-        }
     }
 }

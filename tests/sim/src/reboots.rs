@@ -9,19 +9,20 @@ use drover_model::link::Directive;
 use drover_model::upkeep::RebootWish;
 use drover_model::{Timestamp, User};
 
+use crate::World;
 use crate::node::Fault;
-use crate::{NODES, World};
 
 pub const AT_ONCE: usize = 2;
+const MOST_NODES: usize = 6;
 
 /// By the machine's index.
 #[derive(Default)]
 pub struct Reboots {
     /// A request has been made, and no order has been carried out since.
-    may_reboot: [bool; NODES],
+    may_reboot: [bool; MOST_NODES],
     /// The boot that the controller knew when it last acknowledged a request.
     owed: BTreeMap<usize, String>,
-    down_until: [Timestamp; NODES],
+    down_until: [Timestamp; MOST_NODES],
 }
 
 impl World {
@@ -29,14 +30,14 @@ impl World {
         if !self.strikes(300) {
             return;
         }
-        for index in self.rng.usize(..NODES)..NODES {
+        for index in self.rng.usize(..self.machines.len())..self.machines.len() {
             let name = self.machines[index].name.clone();
-            let Some(node) = self.controller.state().and_then(|state| state.node(&name)) else { continue };
+            let Some(node) = self.state().and_then(|state| state.node(&name)) else { continue };
             let boot_id = node.boot_id.clone();
             self.reboots.may_reboot[index] |= node.coming_reboot().is_none();
             let edit = NodeEdit::Reboot(RebootWish { asap: self.rng.bool(), ..RebootWish::default() });
             let (by, change) = (User { uid: 0, gid: 0, name: "root".into() }, NodeChange { nodes: vec![name], edit });
-            let answer = self.tell_controller(Event::ChangeNodes { by, is_administrator: true, change });
+            let answer = self.tell_leader(Event::ChangeNodes { by, is_administrator: true, change });
             if answer == Some(Ok(Answer::Objections(Vec::new()))) {
                 self.reboots.owed.insert(index, boot_id);
             }
@@ -50,14 +51,22 @@ impl World {
         }
         let name = machine.name.clone();
         assert!(std::mem::take(&mut self.reboots.may_reboot[index]), "{name} is rebooted twice for one request");
-        let is_idle = machine.shepherds.values().all(|shepherd| shepherd.progress.stopped || shepherd.was_isolated);
+        let is_wanted = |attempt: &drover_model::AttemptId| {
+            let job = &self.store.jobs[&attempt.job];
+            job.attempt_id() == *attempt && job.share_on(&name).is_some()
+        };
+        let is_idle = machine.shepherds.iter().all(|(attempt, it)| it.progress.stopped || !is_wanted(attempt));
         assert!(is_idle, "{name} is rebooted under a job");
         let others = self.reboots.down_until.iter().filter(|until| self.now < **until).count();
-        assert!(others < AT_ONCE, "{name} is rebooted while {others} others are");
+        // A clock that leaps makes a reboot seem to have timed out, which frees its turn.
+        assert!(
+            others < AT_ONCE || self.controllers.iter().any(|it| it.skew > 60_000),
+            "{name} is rebooted while {others} others are"
+        );
 
-        self.reboots.down_until[index] = self.now + Duration::from_secs(self.rng.u64(1..60));
-        machine.suffer(Fault::PowerCut, self.reboots.down_until[index]);
-        self.summary.reboots += 1;
+        self.reboots.down_until[index] = self.now + Duration::from_secs(self.rng.u64(1..30));
+        machine.suffer(Fault::PowerCut, self.now, self.reboots.down_until[index]);
+        self.summary.count("reboots", true);
     }
 
     pub(crate) fn check_that_no_reboot_was_lost(&self) {

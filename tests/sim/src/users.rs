@@ -8,11 +8,11 @@ use drover_model::{
 };
 
 use crate::World;
-use crate::controller::{LICENSE, LICENSES};
+use crate::site::{LICENSE, LICENSES, MAX_CPUS};
 
 impl World {
     pub(crate) fn act_as_users(&mut self) {
-        if self.strikes(20) {
+        if self.happens(15) {
             let submission = self.random_submission();
             self.unanswered.push(submission);
         }
@@ -21,35 +21,49 @@ impl World {
             let (uid, name) = if submission.spec.name == "0" { (1001, "bob") } else { (1000, "ada") };
             let (owner, past) = (User { uid, gid: uid, name: name.into() }, Past::default());
             let event = Event::Submit { owner, submission: Box::new(submission.clone()), past };
-            match self.tell_controller(event).filter(|_| !self.strikes(5)) {
+            match self.tell_leader(event).filter(|_| !self.strikes(5)) {
                 Some(Ok(Answer::Submitted(submitted))) => self.ledger.acknowledged(&submission.key, submitted.job),
                 Some(_) => {}
                 None => self.unanswered.push(submission),
             }
         }
-        if self.strikes(15) {
+        if self.happens(15) {
             self.change_a_job();
-        } else if self.strikes(5) {
+        } else if self.happens(8) {
             self.run_step();
         }
     }
 
     /// So that the cluster can come to rest.
     pub(crate) fn let_every_job_go(&mut self) {
-        for job in self.controller.store.live().jobs {
-            self.change(job.reference(), Edit::Release);
-            self.change(job.reference(), Edit::Resume);
+        for job in Vec::from_iter(self.store.live().map(|job| job.reference())) {
+            self.change(job.clone(), Edit::Release);
+            self.change(job, Edit::Resume);
         }
+    }
+
+    pub(crate) fn submit_a_job_that_needs_everything(&mut self) {
+        let count = self.machines.len() as u32;
+        let (nodes, cpus_per_task) = (Some(NodeCount { min: count, max: count }), Some((MAX_CPUS / count).min(4)));
+        let spec = JobSpec {
+            name: "everything".into(),
+            request: Request { nodes, cpus_per_task, ..Request::default() },
+            batch: Some(Batch::default()),
+            licenses: vec![License { name: LICENSE.into(), count: LICENSES }],
+            ..JobSpec::default()
+        };
+        let (key, payload) = ("last".into(), Some(Payload::default()));
+        self.unanswered.push(Submission { key, spec, payload, ..Submission::default() });
     }
 
     /// Says whether it was done.
     fn change(&mut self, job: JobRef, edit: Edit) -> bool {
         let (by, change) = (Actor { uid: 0, is_administrator: true }, JobChange::new(job, edit));
-        self.tell_controller(Event::ChangeJob { by, change, past: Precedents::default() }).is_some_and(|it| it.is_ok())
+        self.tell_leader(Event::ChangeJob { by, change, past: Precedents::default() }).is_some_and(|it| it.is_ok())
     }
 
     fn change_a_job(&mut self) {
-        let mut live = self.controller.store.live().jobs;
+        let mut live = Vec::from_iter(self.store.live());
         if self.rng.bool() {
             live.retain(|job| job.attempt.is_some() || job.hold.is_some());
         }
@@ -65,14 +79,14 @@ impl World {
         let index = job.array.as_ref().filter(|_| self.rng.bool()).map(|array| Indices::one(array.indices.last()));
         let id = if index.is_some() { job.family() } else { job.id };
         if self.change(JobRef { id, indices: index }, edit.clone()) {
-            self.summary.suspensions += u32::from(edit == Edit::Suspend);
-            self.summary.holds += u32::from(edit == Edit::Hold);
+            self.summary.count("suspensions", edit == Edit::Suspend);
+            self.summary.count("holds", edit == Edit::Hold);
         }
     }
 
     fn random_submission(&mut self) -> Submission {
-        let (rng, newest) = (&mut self.rng, self.controller.store.jobs.len() as u64);
-        let nodes = rng.u32(1..=3);
+        let (rng, newest) = (&mut self.rng, self.store.jobs.len() as u64);
+        let nodes = rng.u32(1..=3).min(self.machines.len() as u32);
         let request = Request {
             nodes: Some(NodeCount { min: nodes, max: nodes }),
             cpus_per_task: Some(rng.u32(1..=4)),
@@ -83,7 +97,7 @@ impl World {
         let spec = JobSpec {
             name: rng.u32(..4).to_string(),
             request,
-            time_limit: Some(TimeLimit::Minutes(1)),
+            time_limit: Some(if rng.u32(..6) == 0 { TimeLimit::Unlimited } else { TimeLimit::Minutes(1) }),
             no_requeue: rng.u32(..8) == 0,
             qos: ["idle", "urgent"].get(rng.usize(..5)).map(|name| name.to_string()),
             no_kill: rng.u32(..8) == 0,
@@ -108,11 +122,14 @@ impl World {
     }
 
     fn run_step(&mut self) {
-        let live = self.controller.store.live().jobs;
+        let live = Vec::from_iter(self.store.live());
         let Some(job) = self.rng.choice(&live) else { return };
         let request = StepRequest { job: job.id, key: self.rng.u64(..).to_string(), ..StepRequest::default() };
-        if let Some(Ok(Answer::Step(job, step))) = self.tell_controller(Event::CreateStep(Box::new(request))) {
-            self.machines.iter_mut().for_each(|machine| machine.finish_step(self.now, job.attempt_id(), step));
+        if let Some(Ok(Answer::Step(job, step))) = self.tell_leader(Event::CreateStep(Box::new(request))) {
+            for machine in &mut self.machines {
+                let clock = machine.clocks(self.now).clock;
+                machine.shepherds.get_mut(&job.attempt_id()).into_iter().for_each(|it| it.finish_step(clock, step));
+            }
         }
     }
 }

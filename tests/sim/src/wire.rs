@@ -1,37 +1,39 @@
-//! One direction of a link. It is worse than TCP: single messages vanish, or come again after later ones.
+//! One direction of a link. It is worse than TCP: single messages vanish, come late, or come again after later ones.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use drover_model::Timestamp;
 use fastrand::Rng;
 
-pub struct Noise {
-    pub rng: Rng,
-    pub is_on: bool,
-    pub lost: u32,
-    pub repeated: u32,
-}
+use crate::Summary;
 
 /// Messages with the time from which each can arrive.
-pub struct Wire<M>(Vec<(Timestamp, M)>);
+pub struct Wire<M>(VecDeque<(Timestamp, M)>);
 
 impl<M: Clone> Wire<M> {
     pub fn new() -> Wire<M> {
-        Wire(Vec::new())
+        Wire(VecDeque::new())
     }
 
     pub fn send(&mut self, now: Timestamp, message: M) {
-        self.0.push((now, message));
+        self.0.push_back((now, message));
     }
 
-    pub fn receive(&mut self, now: Timestamp, noise: &mut Noise) -> Option<M> {
+    pub fn receive(&mut self, now: Timestamp, mut noise: Option<&mut Rng>, summary: &mut Summary) -> Option<M> {
         loop {
-            let (_, message) = self.0.remove(self.0.iter().position(|(due, _)| *due <= now)?);
-            match if noise.is_on { noise.rng.u32(..12) } else { u32::MAX } {
-                0 => noise.lost += 1,
+            let (_, message) = self.0.remove(self.0.iter().position(|(due, _)| *due <= now)?)?;
+            let Some(rng) = &mut noise else { return Some(message) };
+            let (fate, later) = (rng.u32(..24), now + Duration::from_secs(rng.u64(1..40)));
+            match fate {
+                0 => summary.count("lost messages", true),
                 1 => {
-                    noise.repeated += 1;
-                    self.0.push((now + Duration::from_secs(noise.rng.u64(..60)), message.clone()));
+                    summary.count("late messages", true);
+                    self.0.push_back((later, message));
+                }
+                2 => {
+                    summary.count("repeated messages", true);
+                    self.0.push_back((later, message.clone()));
                     return Some(message);
                 }
                 _ => return Some(message),

@@ -1,39 +1,77 @@
 //! Runs the simulation. `DROVER_SIM_SEEDS=17..18` replays one seed.
 
-use drover_sim::{Summary, run};
+use std::num::NonZero;
+use std::panic::catch_unwind;
+
+use drover_sim::{Sabotage, Summary, run};
+
+const ALL_OF_THESE_HAPPEN: &str = "jobs, requeues, elements, dependents, licensed, limited, preemptions, suspensions, holds, \
+    reboots, controller crashes, controller pauses, takeovers, failed commits, stale commits, long outages, partitions, \
+    one-way partitions, lost messages, late messages, repeated messages, clock jumps, power cuts, agent crashes, \
+    agent restarts, agent pauses, dead ports, vouches, lapses, fences";
 
 #[test]
 fn the_promises_hold_under_faults() {
-    let seeds = std::env::var("DROVER_SIM_SEEDS").unwrap_or("0..30".into());
+    let seeds = std::env::var("DROVER_SIM_SEEDS").unwrap_or("0..300".into());
     let (first, end) = seeds.split_once("..").expect("DROVER_SIM_SEEDS is FIRST..END");
-    let run_or_name = |seed| {
-        std::panic::catch_unwind(|| run(seed))
-            .unwrap_or_else(|_| panic!("replay with DROVER_SIM_SEEDS={seed}..{}", seed + 1))
+    let seeds: std::ops::Range<u64> = first.parse().unwrap()..end.parse().unwrap();
+    let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let run_share = |thread: usize| {
+        let mut outcome = (Summary::default(), Vec::new());
+        for seed in seeds.clone().skip(thread).step_by(threads) {
+            match catch_unwind(|| run(seed, None)) {
+                Ok(summary) => outcome.0 = outcome.0.and(summary),
+                Err(_) => outcome.1.push(format!("DROVER_SIM_SEEDS={seed}..{}", seed + 1)),
+            }
+        }
+        outcome
     };
-    let summaries: Vec<Summary> = (first.parse().unwrap()..end.parse().unwrap()).map(run_or_name).collect();
+    let (summaries, failures): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
+        let shares = Vec::from_iter((0..threads).map(|thread| scope.spawn(move || run_share(thread))));
+        shares.into_iter().map(|share| share.join().unwrap()).unzip()
+    });
+    let counts = summaries.into_iter().fold(Summary::default(), Summary::and).counts;
+    println!("seeds {seeds:?}: {counts:#?}");
+    assert!(failures.concat().is_empty(), "replay with {}", failures.concat().join(" or "));
 
-    let total = |count: fn(&Summary) -> u32| summaries.iter().map(count).sum::<u32>();
-    let totals = [
-        ("jobs", total(|summary| summary.jobs as u32)),
-        ("requeues", total(|summary| summary.requeues)),
-        ("elements", total(|summary| summary.elements)),
-        ("dependents", total(|summary| summary.dependents)),
-        ("licensed", total(|summary| summary.licensed)),
-        ("limited", total(|summary| summary.limited)),
-        ("preemptions", total(|summary| summary.preemptions)),
-        ("suspensions", total(|summary| summary.suspensions)),
-        ("holds", total(|summary| summary.holds)),
-        ("reboots", total(|summary| summary.reboots)),
-        ("controller crashes", total(|summary| summary.controller_crashes)),
-        ("lost messages", total(|summary| summary.lost_messages)),
-        ("repeated messages", total(|summary| summary.repeated_messages)),
-    ];
-    println!("{} seeds: {totals:?}", summaries.len());
-    assert!(summaries.len() == 1 || totals.iter().all(|(_, total)| *total > 0), "the runs were idle: {totals:?}");
+    let idle =
+        Vec::from_iter(ALL_OF_THESE_HAPPEN.split(", ").filter(|what| counts.get(what).is_none_or(|it| *it == 0)));
+    assert!(seeds.count() < 100 || idle.is_empty(), "the runs had no {idle:?}");
 }
 
 #[test]
 fn a_seed_decides_everything() {
-    assert_eq!(run(1), run(1));
-    assert_ne!(run(1).digest, run(2).digest);
+    assert_eq!(run(1, None), run(1, None));
+    assert_ne!(run(1, None).digest, run(2, None).digest);
+}
+
+/// Some seed must break one of the promises that the fault endangers, and keep it without the fault.
+fn is_caught(sabotage: Sabotage, complaints: &[&str]) {
+    let complains = |seed: &u64| {
+        let panic = catch_unwind(|| run(*seed, Some(sabotage))).err().and_then(|panic| panic.downcast::<String>().ok());
+        panic.is_some_and(|text| complaints.iter().any(|complaint| text.contains(complaint)))
+    };
+    let seed = (0..300).find(complains).expect("no seed caught it");
+    println!("seed {seed} catches {sabotage:?}");
+    run(seed, None);
+}
+
+#[test]
+fn a_reply_before_its_commit_is_caught() {
+    is_caught(Sabotage::ReplyBeforeCommit, &["was acknowledged and lost"]);
+}
+
+#[test]
+fn an_ignored_attempt_number_is_caught() {
+    is_caught(Sabotage::IgnoredAttemptNumber, &["has been cleared of it", "an exit that its script had not"]);
+}
+
+#[test]
+fn an_unchecked_epoch_is_caught() {
+    is_caught(Sabotage::UncheckedEpoch, &["given out twice", "made two jobs", "has been cleared of it"]);
+}
+
+#[test]
+fn a_witness_that_vouches_for_anyone_is_caught() {
+    is_caught(Sabotage::CarelessWitness, &["has been cleared of it"]);
 }

@@ -6,7 +6,6 @@
 mod caller;
 mod crowd;
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
@@ -29,13 +28,12 @@ use tonic::service::Routes;
 use tonic::transport::Channel;
 use tower::ServiceExt;
 
-use crate::dial::{self, Address};
-use crate::tls::Host;
+use crate::controllers::{Controllers, NOT_SERVING_HEADER};
+use crate::dial;
+use crate::nodes::NodeChannels;
 
 const NODE_HEADER: &str = "drover-node";
 const UNDELIVERED_HEADER: &str = "drover-undelivered";
-/// Callers choose the nodes, so the cache needs a bound.
-const MAX_CACHED_CHANNELS: usize = 20_000;
 
 /// Has the gateway send a call to a node's agent.
 pub fn address_to(metadata: &mut MetadataMap, node: &NodeName, address: SocketAddr) {
@@ -60,21 +58,27 @@ pub(crate) fn mark_undelivered(status: &mut Status) {
     status.metadata_mut().insert(UNDELIVERED_HEADER, 1.into());
 }
 
-pub enum Controller {
-    InThisProcess(Routes),
-    At(Address, Channel),
-}
+/// Gives the services of a controller in this process, for as long as calls are to go to it.
+type OwnController = Box<dyn Fn() -> Option<Routes> + Send + Sync>;
 
 pub struct Gateway {
-    controller: Controller,
+    own: OwnController,
+    controllers: Controllers,
     tls: Arc<ClientConfig>,
-    nodes: Mutex<HashMap<String, Channel>>,
+    /// With the number of controllers that it was made for.
+    upstream: Mutex<Option<(usize, Channel)>>,
+    nodes: NodeChannels,
     names: caller::Names,
 }
 
 impl Gateway {
-    pub fn new(controller: Controller, tls: Arc<ClientConfig>) -> Gateway {
-        Gateway { controller, tls, nodes: Mutex::default(), names: caller::Names::default() }
+    pub fn new(controllers: Controllers, tls: Arc<ClientConfig>) -> Gateway {
+        let (nodes, (upstream, names)) = (NodeChannels::new(tls.clone()), Default::default());
+        Gateway { own: Box::new(|| None), controllers, tls, upstream, nodes, names }
+    }
+
+    pub fn preferring(self, own: impl Fn() -> Option<Routes> + Send + Sync + 'static) -> Gateway {
+        Gateway { own: Box::new(own), ..self }
     }
 
     /// Binds the socket at once, and serves it when the result is awaited.
@@ -109,40 +113,53 @@ impl Gateway {
         self.names.vouch_for_caller(&mut request).await?;
         let node = request.headers_mut().remove(NODE_HEADER);
         let request = request.map(|body| Body::new(EndsCleanly(body)));
-        let (target, channel) = match (node, &self.controller) {
-            (Some(node), _) => {
+        match (node, (self.own)()) {
+            (Some(node), own) => {
                 let node = node.to_str().unwrap_or_default();
-                let channel = self.channel_to(node);
-                (node.to_owned(), channel.ok_or_else(|| Status::invalid_argument("malformed drover-node header"))?)
+                let (name, address) =
+                    read_node(node).ok_or_else(|| Status::invalid_argument("malformed drover-node header"))?;
+                let channel = self.nodes.to(name, address, self.controllers.latest().filter(|_| own.is_none()));
+                channel.oneshot(request).await.map_err(|error| unreached(node, &error))
             }
-            (None, Controller::At(address, channel)) => (format!("the controller at {address}"), channel.clone()),
-            (None, Controller::InThisProcess(routes)) => {
-                let Ok(response) = routes.clone().oneshot(request).await;
-                return Ok(response);
+            (None, Some(routes)) => {
+                let Ok(response) = routes.oneshot(request).await;
+                Ok(response)
             }
-        };
-        channel.oneshot(request).await.map_err(|error| {
-            let why = format!("cannot reach {target}: {}", crate::with_causes(&error));
-            if dial::never_connected(&error) { undelivered(why) } else { Status::unavailable(why) }
-        })
+            (None, None) => self.pass_to_leader(request).await,
+        }
     }
 
-    /// `node` is `NAME@ADDRESS`.
-    fn channel_to(&self, node: &str) -> Option<Channel> {
-        let (name, address) = node.split_once('@')?;
-        let (name, address): (NodeName, SocketAddr) = (name.parse().ok()?, address.parse().ok()?);
-        let host = match &self.controller {
-            // A node that the controller sees on loopback is on the controller's host, wherever that is from here.
-            Controller::At(controller, _) if address.ip().is_loopback() => controller.host.clone(),
-            _ => address.ip().to_string(),
-        };
-        let mut nodes = self.nodes.lock().unwrap_or_else(PoisonError::into_inner);
-        if nodes.len() >= MAX_CACHED_CHANNELS {
-            nodes.clear();
+    async fn pass_to_leader(&self, request: Request<Body>) -> Result<Response<Body>, Status> {
+        let upstream = || self.upstream.lock().unwrap_or_else(PoisonError::into_inner);
+        let count = self.controllers.all().len();
+        if count == 0 {
+            return Err(undelivered("this controller stands by, and `controllers` does not name the others".into()));
         }
-        let dial = || dial::host(&Host::Node(name), Address { host, port: address.port() }, self.tls.clone());
-        Some(nodes.entry(node.into()).or_insert_with(dial).clone())
+        let channel = {
+            let mut upstream = upstream();
+            upstream.take_if(|(made_for, _)| *made_for != count);
+            upstream.get_or_insert_with(|| (count, self.controllers.channel(self.tls.clone()))).1.clone()
+        };
+        let response = channel.oneshot(request).await;
+        let response =
+            response.map_err(|error| unreached(&format!("the controller at {}", self.controllers), &error))?;
+        if count > 1 && response.headers().contains_key(NOT_SERVING_HEADER) {
+            self.controllers.doubt_latest();
+            *upstream() = None;
+        }
+        Ok(response)
     }
+}
+
+/// `NAME@ADDRESS`
+fn read_node(header: &str) -> Option<(NodeName, SocketAddr)> {
+    let (name, address) = header.split_once('@')?;
+    Some((name.parse().ok()?, address.parse().ok()?))
+}
+
+fn unreached(target: &str, error: &tonic::transport::Error) -> Status {
+    let why = format!("cannot reach {target}: {}", crate::with_causes(error));
+    if dial::never_connected(error) { undelivered(why) } else { Status::unavailable(why) }
 }
 
 /// A command's side of a call. On a Unix socket it breaks only when the command has died, and passing that on as a

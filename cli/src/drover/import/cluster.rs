@@ -5,7 +5,7 @@ use drover_model::{License, SpellingError};
 use serde_json::Value;
 
 use super::draft::{Draft, Kind};
-use super::reasons::NO_STANDBY;
+use super::reasons::STANDBY;
 use super::records::{Scope, Setting, limit, memory, number, yes_or_no};
 
 /// Gives `None` for a value that asks for nothing.
@@ -63,7 +63,7 @@ pub fn translate<'a>(settings: &'a [Setting], draft: &mut Draft) -> ForPartition
     let mut has_primary = false;
     for setting in settings {
         match setting.key == "SlurmctldHost" && std::mem::replace(&mut has_primary, true) {
-            true => draft.leave_out(Kind::Unsupported, setting, NO_STANDBY),
+            true => draft.leave_out(Kind::Unsupported, setting, STANDBY),
             false => draft.pass_over(Scope::Cluster, setting),
         }
     }

@@ -132,6 +132,12 @@ fn causes(cluster: &Cluster, job: &Job) -> Vec<Because> {
             .advising(format!("To start it afresh: scontrol requeue {}", job.reference()))
     }));
     let nodes = job.occupied().filter_map(|share| cluster.node(&share.node)).map(|status| &status.node);
+    let silent = hostlist::compress(nodes.clone().filter(|node| node.is_silent()).map(|node| &node.name));
+    if !silent.is_empty() && job.is_requeueable() {
+        causes.push(Because::new(format!("It cannot run elsewhere until it is known to have stopped on {silent}.")).advising(
+            format!("An administrator who knows that can say so: scontrol update NodeName={silent} State=DOWN Reason=..."),
+        ));
+    }
     let troubled = nodes.filter(|node| !node.takes_multi_node_work());
     causes.extend(waiting::out_of_service("Some of its nodes are in trouble or out of service:", troubled));
     causes

@@ -97,6 +97,11 @@ fn causes(cluster: &Cluster, node: &Node) -> Vec<Because> {
         let text = format!("Jobs that were given up while it was away still have processes there: {jobs}");
         causes.push(Because::new(text).advising("It takes work once they have been killed."));
     }
+    if !node.presence.unrecorded.is_empty() {
+        let jobs = joined(node.presence.unrecorded.iter().map(|attempt| attempt.job), ", ");
+        let text = format!("It runs jobs that started after the backup which the database was restored from: {jobs}");
+        causes.push(Because::new(text).advising("It takes work once they have finished. Setting it DOWN ends them."));
+    }
     causes.extend(node.capped_holds.iter().map(|hold| capped(cluster, hold)));
     let has_hold: Vec<Check> = node.holds.iter().chain(&node.capped_holds).flat_map(Hold::check).collect();
     let unheld = node.findings.iter().filter(|finding| !finding.is_fault() || !has_hold.contains(&finding.check));

@@ -73,7 +73,9 @@ fn held(job: &Job, hold: JobHold) -> Because {
         JobHold::LaunchFailure => ("It is held, because a prolog failed for it.", "Its owner"),
         JobHold::ReservationDeleted => ("It is held, because its reservation is gone.", "Its owner"),
     };
-    Because::new(text).advising(format!("{who} can release it: scontrol release {}", job.reference()))
+    let doubt = if job.is_restored { " It was restored from a backup, and may have run since." } else { "" };
+    Because::new(format!("{text}{doubt}"))
+        .advising(format!("{who} can release it: scontrol release {}", job.reference()))
 }
 
 fn dependency(job: &Job) -> Option<Because> {

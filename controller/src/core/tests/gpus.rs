@@ -10,6 +10,7 @@ impl Cluster {
             Gpu { seat: Some(Seat { card, ..Seat::default() }), ..Gpu::default() }
         };
         let inventory = Inventory {
+            protocol: link::PROTOCOL,
             boot_id: "boot".into(),
             address: ([127, 0, 0, 1], 1).into(),
             resources: Resources { cpus: 4, memory: Megabytes(8192), gpus: addresses.len() as u32 },

@@ -10,6 +10,7 @@ impl Cluster {
     fn machine(&mut self, boot_id: &str, found: Resources, chosen: Amounts) -> Option<String> {
         let equipment = Equipment { found, chosen, has_peer_memory: false };
         let inventory = Inventory {
+            protocol: link::PROTOCOL,
             boot_id: boot_id.into(),
             address: ([127, 0, 0, 1], 1).into(),
             resources: equipment.offered(u32::MAX),

@@ -9,6 +9,7 @@ mod hosts;
 mod jobs;
 mod lemons;
 mod links;
+mod lost;
 mod nodes;
 mod outbreaks;
 mod preemption;
@@ -53,6 +54,9 @@ struct Cluster {
     /// For agents and for the controller.
     chores: Vec<Chore>,
     timeline: Vec<Entry>,
+    fences: Vec<Fence>,
+    /// Since when each node has heard from the controller, as it will tell when it is summoned.
+    heard_since: BTreeMap<NodeName, Timestamp>,
 }
 
 fn name(node: u32) -> NodeName {
@@ -114,8 +118,23 @@ impl Cluster {
         let now = Timestamp(1_800_000_000_000);
         let core = Core::restore(now, Arc::new(Config::default().with_file(text).unwrap()), Stored::default());
         let (jobs, usage, nodes, roster, site, orders, notices, chores, timeline) = Default::default();
-        let mut cluster =
-            Cluster { core, now, jobs, usage, nodes, roster, site, orders, notices, chores, timeline, vitals: None };
+        let (fences, heard_since) = Default::default();
+        let mut cluster = Cluster {
+            core,
+            now,
+            jobs,
+            usage,
+            nodes,
+            roster,
+            site,
+            orders,
+            notices,
+            chores,
+            timeline,
+            vitals: None,
+            fences,
+            heard_since,
+        };
         for node in 1..=size {
             cluster.apply(Event::Roster(RosterEvent::Join(Applicant::new(name(node), "key".into())))).unwrap();
             cluster.connect(node, "boot", &[]);
@@ -135,7 +154,13 @@ impl Cluster {
         while planned_for.replace(self.core.state().plan_revision) != Some(self.core.state().plan_revision) {
             self.core.apply(self.now, Event::Plan(self.core.state().plan(self.now))).unwrap();
         }
-        let Effects { changes, orders, notices, directives, chores, .. } = self.core.take_effects();
+        let Effects { changes, orders, notices, directives, chores, fences } = self.core.take_effects();
+        self.fences.extend(fences);
+        let summoned = directives.iter().filter_map(|(node, it)| match it {
+            Directive::Testify(summons) => Some((node.clone(), *summons, *self.heard_since.get(node)?)),
+            _ => None,
+        });
+        let summoned = Vec::from_iter(summoned);
         let for_agents =
             directives.into_iter().filter_map(|(_, it)| if let Directive::Run(it) = it { Some(*it) } else { None });
         self.chores.extend(for_agents.chain(chores));
@@ -152,6 +177,13 @@ impl Cluster {
         self.notices.extend(notices);
         self.timeline.extend(changes.timeline);
         self.check_that_a_restart_would_change_nothing();
+        for (node, summons, since) in &summoned {
+            let report = Report::Testimony(lease::Testimony { summons: *summons, heard_for: self.now.since(*since) });
+            self.apply(Event::Report { node: node.clone(), report }).unwrap();
+        }
+        if !summoned.is_empty() {
+            self.apply(Event::Tick).unwrap();
+        }
         answer
     }
 
@@ -199,6 +231,7 @@ impl Cluster {
     fn stored(&self) -> Stored {
         Stored {
             last_job_id: self.jobs.len() as u64,
+            skipped_ids: Vec::new(),
             jobs: self.jobs.values().filter(|job| !job.state().has_ended()).map(|job| as_stored(job)).collect(),
             usage: self.usage.iter().map(|(payer, used)| (payer.clone(), Consumption::clone(used))).collect(),
             nodes: self.nodes.values().map(|node| Node::clone(node)).collect(),
@@ -214,6 +247,7 @@ impl Cluster {
 
     fn restart(&mut self, away: u64) {
         self.now = self.now + Duration::from_secs(away);
+        self.heard_since.clear();
         self.core = Core::restore(self.now, self.core.state().file.clone(), self.stored());
     }
 
@@ -253,6 +287,7 @@ impl Cluster {
         let resources = Resources { cpus: 4, memory: Megabytes(8192), gpus: 2 };
         let (address, ports) = (([127, 0, 0, 1], 1).into(), ib(PortState::Active));
         let inventory = Inventory {
+            protocol: link::PROTOCOL,
             boot_id: boot_id.into(),
             address,
             resources,
@@ -265,10 +300,23 @@ impl Cluster {
             vitals: self.vitals.clone(),
             verdicts: Vec::new(),
         };
+        self.heard_since.entry(name(node)).or_insert(self.now);
         self.report(node, Report::Inventory(inventory.into()));
     }
 
+    /// How many seconds pass before `is_over` holds.
+    fn time_until(&mut self, is_over: impl Fn(&Cluster) -> bool) -> u64 {
+        let is_reached = |_: &u64| {
+            is_over(self) || {
+                self.wait(1);
+                false
+            }
+        };
+        (0..20_000).find(is_reached).expect("it never happened")
+    }
+
     fn silence(&mut self, node: u32) {
+        self.heard_since.remove(&name(node));
         self.apply(Event::Silent { node: name(node), since: self.now }).unwrap();
     }
 

@@ -2,37 +2,29 @@ use PortState::{Active, Down, Init};
 
 use super::*;
 
-/// How many seconds pass before `is_over` holds.
-fn time_until(cluster: &mut Cluster, is_over: impl Fn(&Cluster) -> bool) -> u64 {
-    let is_reached = |_: &u64| {
-        is_over(cluster) || {
-            cluster.wait(1);
-            false
-        }
-    };
-    (0..20_000).find(is_reached).expect("it never happened")
-}
-
 #[test]
 fn patience_follows_what_a_requeue_would_lose() {
     let asked = JobSpec { patience: Some(Duration::from_secs(7)), ..spec(1) };
     let cases = [
         (spec(1), 0, false, 20),
-        (spec(1), 1000, false, 100),
+        (spec(1), 993, false, 100),
         (spec(1), 9000, false, 300),
         (JobSpec { no_requeue: true, ..spec(1) }, 0, false, 300),
         (spec(1), 0, true, 300),
-        (asked, 9000, false, 7),
+        (JobSpec { no_requeue: true, ..asked.clone() }, 9000, false, 7),
+        // No lease is shorter.
+        (asked, 9000, false, 15),
     ];
     for (spec, run_time, announced, patience) in cases {
         let mut cluster = Cluster::new();
         let job = cluster.submit(spec);
         cluster.now = cluster.now + Duration::from_secs(run_time);
+        cluster.wait(7);
         if announced {
             cluster.report(1, Report::Restarting);
         }
         cluster.silence(1);
-        assert_eq!(time_until(&mut cluster, |cluster| cluster.shows(job) != "RUNNING 0 node1"), patience);
+        assert_eq!(cluster.time_until(|cluster| cluster.shows(job) != "RUNNING 0 node1"), patience);
     }
 }
 
@@ -105,7 +97,7 @@ fn the_quiet_period_doubles_with_each_relapse_up_to_the_cap_and_is_forgiven() {
         cluster.wait(100);
         cluster.ports(1, ib(Init));
         cluster.ports(1, ib(Active));
-        assert_eq!(time_until(&mut cluster, |cluster| cluster.node(1).takes_work()), quiet);
+        assert_eq!(cluster.time_until(|cluster| cluster.node(1).takes_work()), quiet);
     }
 }
 

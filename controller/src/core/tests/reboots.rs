@@ -36,6 +36,7 @@ impl Cluster {
         let (geometry, attempts, vitals, verdicts, survey, equipment, devices) = Default::default();
         let (boot_id, address) = ("second".into(), address.unwrap());
         let inventory = Inventory {
+            protocol: link::PROTOCOL,
             boot_id,
             address,
             resources,

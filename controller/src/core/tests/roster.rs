@@ -90,7 +90,7 @@ fn a_node_that_is_leaving_goes_on_leaving_after_a_restart() {
     c.change_hosts(HostChange::Remove(Removal { force: true, ..removal(&[1]) })).unwrap();
     assert_eq!(c.join(1, "new", Leave::AnyNewName, None), Err(Refusal::Busy));
     c.restart(1);
-    c.connect(2, "boot", &[]);
+    [2, 3].into_iter().for_each(|node| c.connect(node, "boot", &[]));
     c.wait(21);
     assert_eq!((c.shows(job).as_str(), c.has_node(1)), ("RUNNING 1 node2", false));
 }
@@ -103,7 +103,7 @@ fn the_successor_of_a_live_machine_waits_for_its_jobs() {
     c.join(1, "new", Leave::ThisName, None).unwrap();
     c.connect(1, "new boot", &[]);
     assert_eq!((c.shows(job).as_str(), c.node(1).key.as_str()), ("COMPLETING 0 node1", ""));
-    c.wait(20);
+    c.wait(300);
     c.connect(1, "new boot", &[]);
     assert_eq!((c.shows(job).as_str(), c.node(1).key.as_str()), ("RUNNING 1 node1", "new"));
 }
@@ -117,7 +117,7 @@ fn the_successor_of_a_silent_machine_waits_for_its_jobs_too() {
     c.join(1, "new", Leave::ThisName, None).unwrap();
     c.connect(1, "new boot", &[]);
     assert_eq!(c.shows(job), "COMPLETING 0 node1");
-    c.wait(10);
+    c.wait(290);
     c.connect(1, "new boot", &[]);
     assert_eq!(c.shows(job), "RUNNING 1 node1");
 }

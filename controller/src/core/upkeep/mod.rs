@@ -49,7 +49,7 @@ impl Core {
     /// A controller that was away gives the node time to report first.
     fn has_waited_until(&self, node: &Node, due: Timestamp) -> bool {
         let could_report = node.presence.silent_since.map_or(due, |since| since + 2 * SILENCE);
-        self.now >= due.max(could_report).max(self.forbearance_until)
+        self.now >= due.max(could_report) && !self.vigil.is_forbearing()
     }
 
     fn order_chore(&mut self, node: &mut Node, command: &[String], on_controller: bool, timeout: Duration, of: &Hold) {

@@ -20,7 +20,7 @@ pub fn described(remedy: Remedy) -> String {
 
 impl Core {
     pub(super) fn begin_repairs(&mut self) {
-        if self.state.config.health.repair.is_empty() || self.now < self.forbearance_until {
+        if self.state.config.health.repair.is_empty() || self.vigil.is_forbearing() {
             return;
         }
         let state = self.state.clone();

@@ -46,7 +46,11 @@ pub const GROUPS: &[Group] = &[
         "a controller that restarts finds its queue in the database, and jobs run on meanwhile",
         "SlurmctldTimeout",
     ),
-    unsupported(super::NO_STANDBY, "BackupAddr BackupController SlurmctldPrimaryOffProg SlurmctldPrimaryOnProg"),
+    unsupported(super::STANDBY, "BackupAddr BackupController"),
+    unsupported(
+        "no program is run at a takeover; hosts find the leader themselves",
+        "SlurmctldPrimaryOffProg SlurmctldPrimaryOnProg",
+    ),
     unsupported(
         "Drover has no HTTP interface, and no tokens for one",
         "AuthAltParameters AuthAltTypes HttpParserType MetricsAuthUsers MetricsParameters MetricsType \

@@ -22,7 +22,7 @@ const fn unsupported(reason: &'static str, keys: &'static str) -> Group {
     Group { kind: Kind::Unsupported, reason, keys }
 }
 
-pub const NO_STANDBY: &str = "Drover has no standby controller yet";
+pub const STANDBY: &str = "a standby needs a Postgres `database`; set that, and name every controller in `controllers`";
 
 pub const OTHER_FILES: [(&str, &str); 10] = [
     ("acct_gather.conf", "Drover does not measure energy or traffic"),

@@ -1,24 +1,26 @@
 //! Store, then tell: the one task that feeds the core, commits what it changed, and only then lets anything out.
 
+mod handle;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::api::Edit;
-use drover_model::audit::Deed;
 use drover_model::config::Config;
 use drover_model::dependency::{Dependency, Standing};
-use drover_model::link::{Directive, Inventory, Report, ToAgent};
-use drover_model::{JobRef, NodeName, Refusal};
-use drover_transport::door::Connections;
-use tokio::sync::{mpsc, oneshot, watch};
-use tonic::Status;
+use drover_model::link::{Report, ToAgent};
+use drover_model::{JobRef, NodeName};
+use drover_transport::uptime;
+pub use handle::{Handle, Input, Session};
+use handle::{Reign, Reply};
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 
 use crate::alerts::Alerter;
-use crate::core::{Answer, Core, Event, Outcome, State};
+use crate::core::{Answer, Core, Effects, Event, Outcome, State};
 use crate::errands::{self, Errand};
-use crate::examiner::Examiner;
-use crate::statistics::Counters;
+use crate::leadership::Tenure;
 use crate::store::{Epoch, Store, StoreError, Which};
 use crate::{journal, now};
 
@@ -27,81 +29,9 @@ const BATCH: usize = 1024;
 const COMMIT_DEADLINE: Duration = Duration::from_secs(30);
 const RELOAD_DEADLINE: Duration = Duration::from_secs(120);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
-
-type Reply = oneshot::Sender<Result<Answer, Refusal>>;
-
-/// Tells one connection of an agent from the next.
-pub type Session = u64;
-
-pub enum Input {
-    Event(Event, Option<Reply>),
-    /// It changes no state, and is dropped if the node has no link.
-    Direct(NodeName, Directive),
-    LinkOpened {
-        node: NodeName,
-        session: Session,
-        orders: mpsc::Sender<ToAgent>,
-        inventory: Box<Inventory>,
-    },
-    /// Counts only while `session` is the node's latest.
-    FromLink {
-        node: NodeName,
-        session: Session,
-        event: Event,
-    },
-}
-
-/// How other tasks reach the engine and see the committed state.
-#[derive(Clone)]
-pub struct Handle {
-    inputs: mpsc::Sender<Input>,
-    /// `None` while the state is being rebuilt.
-    snapshots: watch::Receiver<Option<State>>,
-    pub statistics: Counters,
-    pub examiner: Arc<Examiner>,
-    pub connections: Connections,
-}
-
-pub fn unavailable() -> Status {
-    Status::unavailable("the controller is waiting for its database")
-}
-
-impl Handle {
-    pub async fn send(&self, input: Input) {
-        self.inputs.send(input).await.ok();
-    }
-
-    /// Queues an event. The future that this gives resolves once the event's changes are on disk.
-    pub async fn queue(&self, event: Event) -> impl Future<Output = Result<Result<Answer, Refusal>, Status>> + use<> {
-        let (reply, answer) = oneshot::channel();
-        self.send(Input::Event(event, Some(reply))).await;
-        async { answer.await.map_err(|_| unavailable()) }
-    }
-
-    pub async fn apply(&self, event: Event) -> Result<Answer, Status> {
-        self.queue(event).await.await?.map_err(drover_proto::refused)
-    }
-
-    /// The deed is committed with the change, and only if that is accepted.
-    pub async fn apply_recorded(&self, deed: Deed, event: Event) -> Result<Answer, Status> {
-        self.apply(event.recorded_as(Some(deed))).await
-    }
-
-    /// For a deed that changes nothing which is stored. It is to be done afterwards, so that it cannot go unrecorded.
-    pub async fn record(&self, deed: Deed) -> Result<(), Status> {
-        self.apply(Event::Recorded(Box::new(deed), None)).await.map(drop)
-    }
-
-    pub fn snapshot(&self) -> Result<State, Status> {
-        self.snapshots.borrow().clone().ok_or_else(unavailable)
-    }
-
-    /// Waits for a snapshot that this handle has not yet given.
-    pub async fn next_snapshot(&mut self) -> Result<State, Status> {
-        self.snapshots.changed().await.map_err(|_| unavailable())?;
-        self.snapshots.borrow_and_update().clone().ok_or_else(unavailable)
-    }
-}
+/// A controller whose commits keep failing would renew the leases of some nodes and not of others, and the witnesses
+/// would not step in for those.
+const CALM_BEFORE_GRANTS: Duration = Duration::from_secs(2);
 
 struct Link {
     session: Session,
@@ -111,11 +41,13 @@ struct Link {
 
 pub struct Engine {
     store: Store,
-    leader: String,
-    epoch: Epoch,
+    holder: String,
+    reign: watch::Sender<Reign>,
+    /// How many the connection to the database had had when the state was loaded.
+    outages: u32,
+    handle: Handle,
     core: Core,
     links: HashMap<NodeName, Link>,
-    connections: Connections,
     inputs: mpsc::Receiver<Input>,
     snapshots: watch::Sender<Option<State>>,
     errands: mpsc::UnboundedSender<Errand>,
@@ -132,36 +64,59 @@ async fn load_core(store: &Store, file: Arc<Config>) -> Result<Core, StoreError>
 }
 
 impl Engine {
-    pub async fn start(store: Store, config: Arc<Config>, leader: String) -> Result<(Engine, Handle), StoreError> {
-        let epoch = store.lead(&leader).await?;
+    pub async fn start(
+        store: Store,
+        config: Arc<Config>,
+        holder: String,
+        tenure: Tenure,
+    ) -> Result<(Engine, Handle), StoreError> {
+        let outages = tenure.outages();
+        let epoch = if store.is_sqlite() { store.lead(&holder).await? } else { store.lead_again(&holder).await? };
         let core = load_core(&store, config).await?;
         let (sender, inputs) = mpsc::channel(4 * BATCH);
-        let (snapshots, receiver) = watch::channel(Some(core.state().clone()));
+        let snapshots = watch::Sender::new(Some(core.state().clone()));
+        let reign = watch::Sender::new(Reign { epoch, grants_from: uptime() });
+        let (statistics, examiner, connections) = Default::default();
         let handle = Handle {
             inputs: sender,
-            snapshots: receiver,
-            statistics: Counters::default(),
-            examiner: Arc::default(),
-            connections: Connections::default(),
+            snapshots: snapshots.subscribe(),
+            reign: reign.subscribe(),
+            tenure,
+            statistics,
+            examiner,
+            connections,
         };
         let (errands, queued) = mpsc::unbounded_channel();
         tokio::spawn(errands::run(queued, handle.clone(), store.clone()));
-        let chores = errands::chores::Runner::new(&core.state().config.state_dir, handle.clone());
-        let store = store.ahead_of_readers();
-        let alerter = Alerter::start(core.state().config.clone());
-        let (links, connections) = (HashMap::new(), handle.connections.clone());
-        Ok((
-            Engine { store, leader, epoch, core, links, connections, inputs, snapshots, errands, chores, alerter },
-            handle,
-        ))
+        let engine = Engine {
+            store: store.ahead_of_readers(),
+            holder,
+            reign,
+            outages,
+            handle: handle.clone(),
+            links: HashMap::new(),
+            inputs,
+            snapshots,
+            errands,
+            chores: errands::chores::Runner::new(&core.state().config.state_dir, handle.clone()),
+            alerter: Alerter::start(core.state().config.clone()),
+            core,
+        };
+        Ok((engine, handle))
     }
 
     /// Runs until another controller takes over.
     pub async fn run(mut self) -> Result<(), StoreError> {
-        let mut batch = Vec::new();
+        let (mut batch, tenure) = (Vec::new(), self.handle.tenure.clone());
         while self.inputs.recv_many(&mut batch, BATCH).await > 0 {
-            let turn = tokio::time::timeout(COMMIT_DEADLINE, self.turn(std::mem::take(&mut batch)));
-            if let Err(error) = turn.await.unwrap_or(Err(StoreError::Timeout)) {
+            let outage = tenure.outage_after(self.outages);
+            let outcome = tokio::select! {
+                biased;
+                () = outage => Err(StoreError::Timeout),
+                turn = timeout(COMMIT_DEADLINE, self.turn(std::mem::take(&mut batch))) => turn.unwrap_or(Err(StoreError::Timeout)),
+            };
+            if let Err(error) = outcome {
+                batch.clear();
                 tracing::error!("a commit failed, so the state will be read again: {error}");
                 self.rebuild().await?;
             }
@@ -169,11 +124,20 @@ impl Engine {
         Ok(())
     }
 
+    fn epoch(&self) -> Epoch {
+        self.reign.borrow().epoch
+    }
+
     /// On an error the replies are dropped, which tells their callers to ask again.
     async fn turn(&mut self, batch: Vec<Input>) -> Result<(), StoreError> {
         let before = self.core.state().clone();
-        let mut replies = Vec::new();
+        let (mut replies, mut discards) = (Vec::new(), Vec::new());
         for input in batch {
+            if let Input::Discard(discard, reply) = input {
+                discards.push(discard);
+                replies.push((reply, Ok(Answer::Done)));
+                continue;
+            }
             let Some((mut event, reply)) = self.admit(input) else { continue };
             self.look_up_the_past(event.substance()).await?;
             let answer = self.core.apply(now(), event);
@@ -181,18 +145,30 @@ impl Engine {
         }
         let effects = self.core.take_effects();
         if !effects.changes.is_empty() {
-            self.store.commit(self.epoch, &effects.changes).await?;
+            self.store.commit(self.epoch(), &effects.changes).await?;
         }
-
+        for discard in discards {
+            self.store.discard(self.epoch(), &discard).await?;
+        }
+        // Not every order follows a commit, which would have checked the epoch.
+        self.handle.tenure.held().await;
         if self.core.state().revision != before.revision {
             self.snapshots.send_replace(Some(self.core.state().clone()));
         }
+        self.tell(effects);
+        for (reply, answer) in replies {
+            reply.send(answer).ok();
+        }
+        Ok(())
+    }
+
+    fn tell(&mut self, effects: Effects) {
         journal::log(&effects.changes);
         self.alerter.tell(&effects.changes.timeline, &self.core.state().config);
         // A machine that has been replaced or dismissed must not go on speaking for its name.
         for void in effects.changes.roster.void_keys.iter().filter_map(|(void, is_new)| is_new.then_some(void)) {
             self.links.entry(void.name.clone()).and_modify(|link| link.orders = None);
-            self.connections.close(&void.name, &void.key);
+            self.handle.connections.close(&void.name, &void.key);
         }
         let orders = effects.orders.into_iter().map(|(node, order)| (node, ToAgent::Order(order)));
         let directives = effects.directives.into_iter().map(|(node, it)| (node, ToAgent::Directive(it)));
@@ -203,10 +179,9 @@ impl Engine {
         for notice in effects.notices {
             self.errands.send((notice, self.core.state().config.clone())).ok();
         }
-        for (reply, answer) in replies {
-            reply.send(answer).ok();
+        for fence in effects.fences {
+            tokio::spawn(errands::fence::run(fence, self.core.state().config.clone(), self.handle.clone()));
         }
-        Ok(())
     }
 
     /// A link that cannot keep up is closed. The inventory of the next one makes up for what is dropped.
@@ -251,6 +226,7 @@ impl Engine {
     fn admit(&mut self, input: Input) -> Option<(Event, Option<Reply>)> {
         match input {
             Input::Event(event, reply) => Some((event, reply)),
+            Input::Discard(..) => None,
             Input::Direct(node, directive) => {
                 self.send(&node, ToAgent::Directive(directive));
                 None
@@ -273,12 +249,22 @@ impl Engine {
         self.core = loop {
             tokio::time::sleep(RETRY_INTERVAL).await;
             while self.inputs.try_recv().is_ok() {}
+            if !self.handle.tenure.is_held() {
+                continue;
+            }
+            self.outages = self.handle.tenure.outages();
             let file = self.core.state().file.clone();
-            let reload =
-                async { Ok((self.store.lead_again(&self.leader).await?, load_core(&self.store, file).await?)) };
-            match tokio::time::timeout(RELOAD_DEADLINE, reload).await.unwrap_or(Err(StoreError::Timeout)) {
+            let reload = async {
+                self.store.reconnect()?;
+                Ok((self.store.lead_again(&self.holder).await?, load_core(&self.store, file).await?))
+            };
+            let outcome = tokio::select! {
+                reloaded = timeout(RELOAD_DEADLINE, reload) => reloaded.unwrap_or(Err(StoreError::Timeout)),
+                () = self.handle.tenure.outage_after(self.outages) => Err(StoreError::Timeout),
+            };
+            match outcome {
                 Ok((epoch, core)) => {
-                    self.epoch = epoch;
+                    self.reign.send_replace(Reign { epoch, grants_from: uptime() + CALM_BEFORE_GRANTS });
                     break core;
                 }
                 Err(StoreError::Replaced) => return Err(StoreError::Replaced),

@@ -1,0 +1,128 @@
+//! A controller's port and gateway, and what it starts behind them once it leads.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Context;
+use drover_model::config::Config;
+use drover_transport::controllers::Controllers;
+use drover_transport::daemon::GATEWAY_SOCKET;
+use drover_transport::gateway::Gateway;
+use drover_transport::serve;
+use drover_transport::tls::{Identity, Strangers};
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+use tonic::service::Routes;
+
+use crate::ca::Authority;
+use crate::engine::Engine;
+use crate::leadership::Tenure;
+use crate::store::Store;
+use crate::{Source, api, configuration, examiner, planner, retention, unusable};
+
+pub struct Office {
+    source: Source,
+    config: Config,
+    state_dir: PathBuf,
+    /// A standby has none, so that whoever looks for the leader is refused at once.
+    listener: Option<TcpListener>,
+    keys: Option<(Authority, Identity)>,
+    gateway: Option<JoinHandle<Result<(), tonic::transport::Error>>>,
+    others: Controllers,
+    leading: Arc<OnceLock<(Routes, Tenure)>>,
+}
+
+async fn listen(config: &Config) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))
+}
+
+impl Office {
+    /// The port comes before the database, so that a second controller started by mistake touches nothing.
+    pub async fn rent(source: Source, mut config: Config, state_dir: &Path) -> anyhow::Result<Office> {
+        let listener = listen(&config).await?;
+        config.listen = listener.local_addr()?;
+        let (state_dir, listener, (keys, gateway, others, leading)) =
+            (state_dir.into(), Some(listener), Default::default());
+        Ok(Office { source, config, state_dir, listener, keys, gateway, others, leading })
+    }
+
+    pub fn furnish(&mut self, authority: Authority) -> anyhow::Result<()> {
+        let identity = authority.controller_identity()?;
+        self.keys = Some((authority, identity));
+        self.others.learn(&self.config.reliability.controllers);
+        Ok(())
+    }
+
+    pub fn stand_by(&mut self) -> anyhow::Result<()> {
+        tracing::info!("another controller leads, so this one stands by");
+        if self.config.reliability.controllers.is_empty() {
+            tracing::warn!("`controllers` is not set, so only agents that were given this one's address can find it");
+        }
+        self.listener = None;
+        self.gateway = Some(self.open_gateway()?);
+        Ok(())
+    }
+
+    /// Commands on this host go to the leader, whichever that is.
+    fn open_gateway(&self) -> anyhow::Result<JoinHandle<Result<(), tonic::transport::Error>>> {
+        let (leading, others) = (self.leading.clone(), self.others.clone());
+        let own = move || {
+            let serves = |(_, tenure): &&(Routes, Tenure)| tenure.is_held() || others.all().len() < 2;
+            leading.get().filter(serves).map(|(routes, _)| routes.clone())
+        };
+        let (_, identity) = self.keys.as_ref().context("the controller has no keys")?;
+        let socket = self.state_dir.join(GATEWAY_SOCKET);
+        let gateway = Gateway::new(self.others.clone(), identity.client()?).preferring(own).listen(&socket);
+        Ok(tokio::spawn(gateway.with_context(|| format!("cannot listen on {}", socket.display()))?))
+    }
+
+    /// Nothing answers before the whole state has been loaded.
+    pub async fn serve(self, url: &str, holder: &str, tenure: Tenure) -> anyhow::Error {
+        let ended = self.try_to_serve(url, holder, tenure).await;
+        ended.err().unwrap_or_else(|| anyhow::anyhow!("the controller has stopped serving"))
+    }
+
+    async fn try_to_serve(mut self, url: &str, holder: &str, tenure: Tenure) -> anyhow::Result<()> {
+        let listener = match self.listener.take() {
+            Some(listener) => listener,
+            None => {
+                self.reload();
+                listen(&self.config).await?
+            }
+        };
+        let store = Store::open(url).await.map_err(unusable)?;
+        let config = Arc::new(self.config.clone());
+        let (engine, handle) =
+            Engine::start(store.clone(), config.clone(), holder.into(), tenure.clone()).await.map_err(unusable)?;
+        if let Ok(state) = handle.snapshot() {
+            configuration::idle_entries(&config, &state).iter().for_each(|doubt| tracing::warn!("{doubt}"));
+        }
+        tokio::spawn(planner::plan_on_changes(handle.clone()));
+        tokio::spawn(planner::tick(handle.clone()));
+        examiner::watch_over(&handle);
+        tokio::spawn(retention::keep_tidy(handle.clone(), store.clone()));
+
+        let commands = self.gateway.take().map_or_else(|| self.open_gateway(), Ok)?;
+        let (authority, identity) = self.keys.take().context("the controller has no keys")?;
+        let door = Arc::new(api::Door::new(handle.clone()));
+        let policy = api::Policy { own_uid: nix::unistd::geteuid().as_raw() };
+        let routes = api::routes(handle, store, authority, policy, self.source);
+        self.leading.get_or_init(|| (routes.clone().prepare(), tenure));
+        let agents = serve::over_tls(listener, identity.server(Strangers::Admitted)?, routes, door);
+        tracing::info!("the controller of cluster {} is listening on {}", config.cluster, config.listen);
+        tokio::select! {
+            stopped = tokio::spawn(engine.run()) => Ok(stopped??),
+            served = commands => Ok(served??),
+            served = agents => Ok(served?),
+        }
+    }
+
+    /// The file may have changed in the months that a standby has waited. A mistake in it must not keep it from serving.
+    fn reload(&mut self) {
+        match self.source.reload(&self.config) {
+            Ok((config, _)) => self.config = config,
+            Err(error) => tracing::error!("the settings stay as they were at the start: {error:#}"),
+        }
+        self.others.learn(&self.config.reliability.controllers);
+    }
+}
