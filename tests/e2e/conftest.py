@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import Cluster
+from postgres import Postgres
 
 
 def required(variable):
@@ -58,6 +59,16 @@ class Local(Cluster):
         pid = self.pid(daemon)
         os.kill(pid, how)
         self.until(lambda: not self.alive(pid))
+
+    def log(self, daemon):
+        return (self.home / "log" / f"{daemon}.log").read_text()
+
+    def restart_in(self, daemon, *wrapper):
+        """Starts a daemon again as it was, but through a command that gives it other surroundings."""
+        _, *arguments = Path(f"/proc/{self.pid(daemon)}/cmdline").read_text().rstrip("\0").split("\0")
+        self.kill(daemon)
+        with open(self.home / "log" / f"{daemon}.log", "a") as log:
+            subprocess.run(["setsid", "-f", *wrapper, self.drover, *arguments], stdout=log, stderr=log, env=self.env)
 
     def shepherds(self, node):
         return [int(file.read_text()) for file in (self.home / node / "spool").glob("*/pid")]
@@ -121,6 +132,14 @@ def library(tmp_path_factory):
     source = Path(__file__).parent / "programs/nvml.c"
     subprocess.run(["gcc", "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", source], check=True)
     return folder
+
+
+@pytest.fixture
+def postgres():
+    """A server that is not started yet. A test asks for it before its cluster, so that it is stopped last."""
+    server = Postgres()
+    yield server
+    server.close()
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -18,11 +17,7 @@ ALONE = f'mount -t tmpfs private "$0" && exec unshare --map-user={os.getuid()} -
 def c(local):
     local.up("--nodes", "2")
     for node in ("node1", "node2"):
-        _, *arguments = Path(f"/proc/{local.pid(node)}/cmdline").read_text().rstrip("\0").split("\0")
-        local.kill(node)
-        apart = ["unshare", "--map-root-user", "--mount", "sh", "-c", ALONE, local.dir]
-        with open(local.home / "log" / f"{node}.log", "a") as log:
-            subprocess.run(["setsid", "-f", *apart, local.drover, *arguments], stdout=log, stderr=log, env=local.env)
+        local.restart_in(node, "unshare", "--map-root-user", "--mount", "sh", "-c", ALONE, local.dir)
     local.write("only-here", "")
     local.until(lambda: local.run("srun -N2 test ! -e only-here").rc == 0)
     local.env.update(local.parse_env(local.out(f"bash -c '. {SUPPORT}/one-host.sh && env'")))
