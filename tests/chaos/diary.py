@@ -11,7 +11,7 @@ note() { echo "${SLURM_RESTART_COUNT:-0} $SLURMD_NODENAME $2" >> "diary/$1"; }
 if [[ $SLURM_STEP_ID ]]; then
     note "$1" start
     trap 'note "$1" saves; exit 143' TERM
-    for ((beat = 1; beat != $2 + 1; beat++)); do
+    for ((beat = 1; $2 == 0 || beat <= $2; beat++)); do
         note "$1" beat
         [[ $2 == 0 && -e gate ]] && break
         sleep 0.25

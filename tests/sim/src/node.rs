@@ -107,6 +107,10 @@ impl Machine {
         (self.link, self.agent, self.leaves_at, self.vouches) = (None, None, None, Wire::new());
     }
 
+    pub fn has_no_power(&self) -> bool {
+        self.faults.contains_key(&Fault::PowerCut)
+    }
+
     pub fn is_awake(&self) -> bool {
         self.agent.is_some() && !self.faults.contains_key(&Fault::AgentPause)
     }

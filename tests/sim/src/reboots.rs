@@ -10,7 +10,7 @@ use drover_model::upkeep::RebootWish;
 use drover_model::{Timestamp, User};
 
 use crate::World;
-use crate::node::Fault;
+use crate::node::{Fault, Machine};
 
 pub const AT_ONCE: usize = 2;
 const MOST_NODES: usize = 6;
@@ -57,7 +57,9 @@ impl World {
         };
         let is_idle = machine.shepherds.iter().all(|(attempt, it)| it.progress.stopped || !is_wanted(attempt));
         assert!(is_idle, "{name} is rebooted under a job");
-        let others = self.reboots.down_until.iter().filter(|until| self.now < **until).count();
+        // The end of the faults brings all machines back early.
+        let is_down = |(machine, until): &(&Machine, Timestamp)| self.now < *until && machine.has_no_power();
+        let others = self.machines.iter().zip(self.reboots.down_until).filter(is_down).count();
         // A clock that leaps makes a reboot seem to have timed out, which frees its turn.
         assert!(
             others < AT_ONCE || self.controllers.iter().any(|it| it.skew > 60_000),
@@ -65,7 +67,7 @@ impl World {
         );
 
         self.reboots.down_until[index] = self.now + Duration::from_secs(self.rng.u64(1..30));
-        machine.suffer(Fault::PowerCut, self.now, self.reboots.down_until[index]);
+        self.machines[index].suffer(Fault::PowerCut, self.now, self.reboots.down_until[index]);
         self.summary.count("reboots", true);
     }
 

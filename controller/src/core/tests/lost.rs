@@ -27,7 +27,7 @@ fn was_assumed(cluster: &Cluster) -> bool {
 fn witnesses_are_far_apart_and_not_the_jobs_own_node_if_there_are_others() {
     let uneven = "[switch.a]\nnodes = 'node[1-7]'\n[switch.b]\nnodes = 'node8'\n[switch.c]\nnodes = 'node9'";
     let cases =
-        [(2, "", ""), (3, "", "node[2-3,1]"), (4, "", "node[2-4]"), (9, "", "node[2,5,8]"), (9, uneven, "node[1,8-9]")];
+        [(2, "", ""), (3, "", "node[2-3,1]"), (4, "", "node[2-4]"), (9, "", "node[2,5,8]"), (9, uneven, "node[8-9,1]")];
     for (size, settings, expected) in cases {
         let (cluster, job) = with_job(size, settings);
         assert_eq!(witnesses(&cluster, job), expected);
