@@ -31,8 +31,8 @@ pub use summary::Summary;
 
 const STEP: Duration = Duration::from_secs(1);
 const STEPS_WITH_FAULTS: u32 = 300;
-/// Long enough for a pause to end, and for every node to send its inventory after that.
-const STEPS_TO_CATCH_UP: u32 = 35;
+/// Long enough for the last late message to arrive, and for every node to send its inventory after that.
+const STEPS_TO_CATCH_UP: u32 = 75;
 /// Ample time for every job to end once the faults have stopped.
 const STEPS_TO_SETTLE: u32 = 20_000;
 
@@ -52,6 +52,7 @@ pub fn run(seed: u64, sabotage: Option<Sabotage>) -> Summary {
     (0..STEPS_WITH_FAULTS).for_each(|_| world.step());
     world.end_the_faults();
     (0..STEPS_TO_CATCH_UP).for_each(|_| world.step());
+    (0..world.machines.len()).for_each(|index| world.carry_messages(index));
     checks::check_suspensions(&world.store, &world.machines);
     world.let_every_job_go();
     world.settle();

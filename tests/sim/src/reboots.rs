@@ -60,11 +60,7 @@ impl World {
         // The end of the faults brings all machines back early.
         let is_down = |(machine, until): &(&Machine, Timestamp)| self.now < *until && machine.has_no_power();
         let others = self.machines.iter().zip(self.reboots.down_until).filter(is_down).count();
-        // A clock that leaps makes a reboot seem to have timed out, which frees its turn.
-        assert!(
-            others < AT_ONCE || self.controllers.iter().any(|it| it.skew > 60_000),
-            "{name} is rebooted while {others} others are"
-        );
+        assert!(others < AT_ONCE, "{name} is rebooted while {others} others are");
 
         self.reboots.down_until[index] = self.now + Duration::from_secs(self.rng.u64(1..30));
         self.machines[index].suffer(Fault::PowerCut, self.now, self.reboots.down_until[index]);

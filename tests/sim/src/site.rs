@@ -31,10 +31,11 @@ impl Site {
             (_, false) => "assume_stopped_after = 'never'\nfence_program = '/simulated'",
         };
         let patience = ["", "", "patience = '6s'"][rng.usize(..3)];
+        // No leap of a clock is long enough to time a reboot out, after which a node would wait for an administrator.
         let file = format!(
             "{lost_nodes}\n{patience}\nkill_on_invalid_dependency = true\nkill_wait = '10s'\n\
              [licenses]\n{LICENSE} = {LICENSES}\n\
-             [health.reboot]\nprogram = '/simulated'\nat_once = {AT_ONCE}\n\
+             [health.reboot]\nprogram = '/simulated'\nat_once = {AT_ONCE}\ntimeout = '1d'\n\
              [health]\nquiet_period = '10s'\nmax_quiet_period = '30s'"
         );
         let config = Config::default().with_file(&file).expect("the text is fixed");
