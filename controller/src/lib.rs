@@ -26,7 +26,7 @@ use drover_model::config::Config;
 use drover_transport::{daemon, now};
 
 use crate::ca::Authority;
-use crate::leadership::{Candidate, Tenure};
+use crate::leadership::{Candidate, Deafness, Tenure};
 use crate::serving::Office;
 use crate::store::StoreError;
 
@@ -87,8 +87,10 @@ pub async fn run(source: Source, state_dir: &Path, is_new_authority: bool) -> an
     };
     candidate.resign().await;
     match outcome {
-        Err(error) if matches!(error.downcast_ref(), Some(StoreError::Replaced)) => {
+        Err(error) if error.is::<Deafness>() || matches!(error.downcast_ref(), Some(StoreError::Replaced)) => {
             tracing::warn!("{error}");
+            // Or it would be the first to find the seat empty.
+            tokio::time::sleep(std::time::Duration::from_secs(error.is::<Deafness>().into())).await;
             Ok(Departure::Deposed)
         }
         outcome => outcome.map(|()| Departure::Stopped),

@@ -9,6 +9,8 @@ use crate::engine::{Handle, Input};
 use crate::now;
 
 const TICK: Duration = Duration::from_millis(250);
+const LONG_PASS: Duration = Duration::from_millis(2);
+const LONGEST_REST: Duration = Duration::from_millis(500);
 
 /// Plans whenever something has changed, on a snapshot, so that a long pass holds up no request.
 pub async fn plan_on_changes(mut engine: Handle) {
@@ -23,17 +25,22 @@ pub async fn plan_on_changes(mut engine: Handle) {
         if planned_for.replace(state.plan_revision) == Some(state.plan_revision) || !state.jobs.need_plans() {
             continue;
         }
-        let statistics = engine.statistics.clone();
+        let (statistics, began) = (engine.statistics.clone(), Instant::now());
         let pass = move || {
-            let began = Instant::now();
             let proposal = state.plan(now());
             statistics.lock().note_pass(now(), began.elapsed(), state.jobs.queue_length() as u64);
             state.is_changed_by(&proposal.plan).then_some(proposal)
         };
-        match tokio::task::spawn_blocking(pass).await {
+        let outcome = tokio::task::spawn_blocking(pass).await;
+        let (took, is_fruitful) = (began.elapsed(), matches!(&outcome, Ok(Some(it)) if !it.plan.starts.is_empty()));
+        match outcome {
             Ok(None) => {}
             Ok(Some(proposal)) => drop(engine.apply(Event::Plan(proposal)).await),
             Err(error) => tracing::error!("a scheduling pass failed: {error}"),
+        }
+        // A full cluster to which jobs keep coming would keep a core busy for nothing.
+        if !is_fruitful && took >= LONG_PASS {
+            tokio::time::sleep(LONGEST_REST.min(4 * took)).await;
         }
     }
 }

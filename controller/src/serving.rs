@@ -16,7 +16,7 @@ use tonic::service::Routes;
 
 use crate::ca::Authority;
 use crate::engine::Engine;
-use crate::leadership::Tenure;
+use crate::leadership::{Tenure, notice_deafness};
 use crate::store::Store;
 use crate::{Source, api, configuration, examiner, planner, retention, unusable};
 
@@ -33,7 +33,11 @@ pub struct Office {
 }
 
 async fn listen(config: &Config) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))
+    let listener =
+        TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
+    // Every agent may call in the same second.
+    nix::sys::socket::listen(&listener, nix::sys::socket::Backlog::MAXALLOWABLE)?;
+    Ok(listener)
 }
 
 impl Office {
@@ -106,12 +110,14 @@ impl Office {
         let (authority, identity) = self.keys.take().context("the controller has no keys")?;
         let door = Arc::new(api::Door::new(handle.clone()));
         let policy = api::Policy { own_uid: nix::unistd::geteuid().as_raw() };
+        let (deafness, may_have_standby) = (notice_deafness(handle.clone()), !store.is_sqlite());
         let routes = api::routes(handle, store, authority, policy, self.source);
         self.leading.get_or_init(|| (routes.clone().prepare(), tenure));
         let agents = serve::over_tls(listener, identity.server(Strangers::Admitted)?, routes, door);
         tracing::info!("the controller of cluster {} is listening on {}", config.cluster, config.listen);
         tokio::select! {
             stopped = tokio::spawn(engine.run()) => Ok(stopped??),
+            deafness = deafness, if may_have_standby => Err(deafness.into()),
             served = commands => Ok(served??),
             served = agents => Ok(served?),
         }

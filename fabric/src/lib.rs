@@ -61,6 +61,11 @@ impl Sysfs {
         Ok(ports)
     }
 
+    /// It asks no driver, and so cannot hang.
+    pub fn has_no_devices(&self) -> bool {
+        entries(&self.devices).is_ok_and(|devices| devices.is_empty())
+    }
+
     fn port_ids(&self) -> io::Result<Vec<PortId>> {
         let mut ports = Vec::new();
         for device in entries(&self.devices)? {

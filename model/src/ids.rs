@@ -98,12 +98,15 @@ impl NodeName {
 
     /// The name without its trailing digits, and those digits.
     pub fn split_number(&self) -> (&str, &str) {
-        self.0.split_at(self.0.trim_end_matches(|c: char| c.is_ascii_digit()).len())
+        self.0.split_at(self.0.bytes().rposition(|byte| !byte.is_ascii_digit()).map_or(0, |last| last + 1))
     }
 }
 
 impl Ord for NodeName {
     fn cmp(&self, other: &Self) -> Ordering {
+        if Arc::ptr_eq(&self.0, &other.0) {
+            return Ordering::Equal;
+        }
         let ((stem, digits), (other_stem, other_digits)) = (self.split_number(), other.split_number());
         (stem, digits.len(), digits).cmp(&(other_stem, other_digits.len(), other_digits))
     }

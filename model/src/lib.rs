@@ -41,6 +41,7 @@ mod reservation;
 pub mod roster;
 pub mod settings;
 pub mod sharing;
+mod sparse;
 mod spec;
 mod step;
 pub mod survey;

@@ -5,40 +5,42 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::constraint::Constraint;
+use crate::sparse::sparse;
 use crate::text::whole_number;
 use crate::{Megabytes, NodeName, Refusal, SpellingError, limits};
 
-/// The resources asked for. What is `None` was not said, and stays out of the job's environment.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Request {
-    pub nodes: Option<NodeCount>,
-    pub tasks: Option<u32>,
-    pub tasks_per_node: Option<u32>,
-    pub cpus_per_task: Option<u32>,
-    pub memory: Option<Memory>,
-    pub gpus: Option<Gpus>,
-    pub constraint: Option<Constraint>,
-    /// `--nodelist`. If it has more nodes than the request can use, they are the ones to choose from.
-    pub required: Vec<NodeName>,
-    pub excluded: Vec<NodeName>,
-    pub exclusive: bool,
-    /// `--mincpus`
-    pub cpus_per_node: Option<u32>,
-    pub cpus_per_gpu: Option<u32>,
-    pub gpu_type: Option<String>,
-    /// A node's GPUs come in groups of so many, each from a socket of its own.
-    pub gpus_per_socket: Option<u32>,
-    pub nearness: crate::devices::Nearness,
-    /// On each node, besides GPUs.
-    pub gres: Vec<crate::devices::Gres>,
-    /// Any number of tasks may share the CPUs of one.
-    pub overcommit: bool,
-    /// Take as many nodes as there are tasks, where they can be had.
-    pub spread: bool,
-    /// Of a range of node counts, take the lowest that will do.
-    pub fewest_nodes: bool,
-    pub cores: crate::binding::CoreUse,
+sparse! {
+    /// The resources asked for. What is `None` was not said, and stays out of the job's environment.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct Request {
+        pub nodes: Option<NodeCount>,
+        pub tasks: Option<u32>,
+        pub tasks_per_node: Option<u32>,
+        pub cpus_per_task: Option<u32>,
+        pub memory: Option<Memory>,
+        pub gpus: Option<Gpus>,
+        pub constraint: Option<Constraint>,
+        /// `--nodelist`. If it has more nodes than the request can use, they are the ones to choose from.
+        pub required: Vec<NodeName>,
+        pub excluded: Vec<NodeName>,
+        pub exclusive: bool,
+        /// `--mincpus`
+        pub cpus_per_node: Option<u32>,
+        pub cpus_per_gpu: Option<u32>,
+        pub gpu_type: Option<String>,
+        /// A node's GPUs come in groups of so many, each from a socket of its own.
+        pub gpus_per_socket: Option<u32>,
+        pub nearness: crate::devices::Nearness,
+        /// On each node, besides GPUs.
+        pub gres: Vec<crate::devices::Gres>,
+        /// Any number of tasks may share the CPUs of one.
+        pub overcommit: bool,
+        /// Take as many nodes as there are tasks, where they can be had.
+        pub spread: bool,
+        /// Of a range of node counts, take the lowest that will do.
+        pub fewest_nodes: bool,
+        pub cores: crate::binding::CoreUse,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -25,6 +25,7 @@ use crate::binding::Ledger;
 use crate::binding::topology::Topology;
 use crate::cgroups::Territory;
 use crate::core::Event;
+use crate::idle::{IdleShepherds, Line};
 use crate::meter::Meter;
 use crate::pulse::Patient;
 use crate::spool::{PRIVATE_TMP, RESULT, SOCKET, Spool};
@@ -49,6 +50,7 @@ struct Shared {
     spool: Spool,
     owns_cpus: bool,
     spawner: Mutex<Option<Child>>,
+    idle: IdleShepherds,
 }
 
 pub struct Flock {
@@ -67,6 +69,7 @@ impl Flock {
             pasture,
             owns_cpus: topology.is_own,
             spawner: Mutex::default(),
+            idle: IdleShepherds::default(),
         };
         *shared.spawner.lock().await = Some(shared.start_spawner().await?);
         Ok(Flock { shared: Arc::new(shared), shepherds: HashMap::new(), cpus: Ledger::new(topology.cpus) })
@@ -138,7 +141,9 @@ impl Shared {
         let (cgroup, dir) = (self.pasture.territory.of_attempt(attempt), self.spool.dir(attempt));
         let outcome = self.follow(attempt, launch, &mut commands).await;
         // A shepherd that has seen its attempt through has left nothing.
-        spawn_blocking(move || cgroup.inspect(|cgroup| cgroup.destroy())).await.ok();
+        if let Some(cgroup) = cgroup {
+            spawn_blocking(move || cgroup.destroy()).await.ok();
+        }
         if let Err(last) = outcome {
             self.kill_marked_processes(Some(attempt)).await;
             let link = dir.join(PRIVATE_TMP);
@@ -150,7 +155,9 @@ impl Shared {
             while commands.recv().await.is_some() {}
         }
         self.pasture.meter.forget(attempt);
-        spawn_blocking(move || std::fs::remove_dir_all(dir));
+        if dir.exists() {
+            spawn_blocking(move || std::fs::remove_dir_all(dir));
+        }
     }
 
     /// Returns once the shepherd has been released, or with what is known of an attempt that has none.
@@ -160,28 +167,29 @@ impl Shared {
         launch: Option<Charge>,
         commands: &mut Commands,
     ) -> Result<(), Progress> {
-        let (mut stream, mut greeting) = match launch {
+        let (mut line, mut greeting) = match launch {
             Some(launch) => self.assign(attempt, launch).await?,
             None => self.adopt(attempt).await?,
         };
-        while !self.converse(attempt, stream, greeting, commands).await {
+        while !self.converse(attempt, line, greeting, commands).await {
             tokio::time::sleep(Duration::from_millis(100)).await;
-            (stream, greeting) = self.adopt(attempt).await?;
+            (line, greeting) = self.adopt(attempt).await?;
         }
         Ok(())
     }
 
-    async fn assign(&self, attempt: AttemptId, (launch, cpus): Charge) -> Result<(UnixStream, ToShepherd), Progress> {
+    async fn assign(&self, attempt: AttemptId, (launch, cpus): Charge) -> Result<(Line, ToShepherd), Progress> {
         let account = accounts::look_up(launch.owner.clone()).await.map_err(|cause| Progress::failed(now(), cause))?;
         self.pasture.meter.open_attempt(attempt, launch.script.is_some()).await;
-        let stream = self
-            .call_spawner()
-            .await
-            .map_err(|error| Progress::unfit(now(), format!("cannot start a shepherd: {error}")))?;
+        let unfit = |error| Progress::unfit(now(), format!("cannot start a shepherd: {error}"));
+        let line = match self.idle.take(launch.owner.uid) {
+            Some(line) => line,
+            None => frames::split(self.call_spawner().await.map_err(unfit)?),
+        };
         let Pasture { node, gateway, commands, territory, .. } = &self.pasture;
         let (node, gateway, commands) = (node.clone(), gateway.clone(), commands.clone());
         Ok((
-            stream,
+            line,
             ToShepherd::Assign(Box::new(Assignment {
                 attempt,
                 node,
@@ -197,10 +205,10 @@ impl Shared {
         ))
     }
 
-    async fn adopt(&self, attempt: AttemptId) -> Result<(UnixStream, ToShepherd), Progress> {
+    async fn adopt(&self, attempt: AttemptId) -> Result<(Line, ToShepherd), Progress> {
         loop {
             match socket::connect(&self.spool.dir(attempt).join(SOCKET)).await {
-                Ok(stream) => return Ok((stream, ToShepherd::Adopt)),
+                Ok(stream) => return Ok((frames::split(stream), ToShepherd::Adopt)),
                 Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
                     let saved = std::fs::read(self.spool.dir(attempt).join(RESULT))
                         .ok()
@@ -219,17 +227,23 @@ impl Shared {
     async fn converse(
         &self,
         attempt: AttemptId,
-        stream: UnixStream,
+        (mut reader, mut writer): Line,
         greeting: ToShepherd,
         commands: &mut Commands,
     ) -> bool {
-        let (mut reader, mut writer) = frames::split(stream);
+        let owner =
+            if let ToShepherd::Assign(assignment) = &greeting { Some(assignment.launch.owner.uid) } else { None };
         // A failed write shows as the end of what there is to read.
         writer.send(greeting).await.ok();
         let mut is_released = false;
         loop {
             tokio::select! {
-                progress = reader.next() => match progress {
+                progress = reader.next::<Progress>() => match progress {
+                    // It has forgotten the attempt, and is ready for another.
+                    Some(blank) if is_released && !blank.stopped => {
+                        owner.into_iter().zip([(reader, writer)]).for_each(|(uid, line)| self.idle.keep(uid, line));
+                        return true;
+                    }
                     Some(progress) => {
                         let progress = self.pasture.meter.complete(attempt, progress).await;
                         self.pasture.events.send(Event::Progress(attempt, progress))

@@ -12,11 +12,25 @@ use crate::cgroups::Cgroup;
 
 /// For a forked process that goes on without an exec, and would otherwise keep other tasks' pipes open.
 pub fn close_descriptors_except(kept: &[RawFd]) {
+    if close_between(kept).is_ok() {
+        return;
+    }
     let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2 && !kept.contains(descriptor)) {
         nix::unistd::close(descriptor).ok();
     }
+}
+
+/// It fails before Linux 5.9.
+#[allow(unsafe_code)]
+fn close_between(kept: &[RawFd]) -> nix::Result<()> {
+    let mut bounds = Vec::from_iter(kept.iter().copied().filter(|it| *it > 2).chain([2, RawFd::MAX]));
+    bounds.sort_unstable();
+    bounds.windows(2).filter(|pair| pair[1] - pair[0] > 1).try_for_each(|pair| {
+        // SAFETY: the caller never returns to the code that owns these descriptors.
+        Errno::result(unsafe { libc::syscall(libc::SYS_close_range, pair[0] + 1, pair[1] - 1, 0) }).map(drop)
+    })
 }
 
 /// Runs `child` in a copy of this process, which then exits with the status that it returns.

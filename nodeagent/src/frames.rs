@@ -1,8 +1,10 @@
 //! The agent's end of a connection to a shepherd.
 
 use std::io;
+use std::os::fd::AsRawFd;
 
 use drover_proto::{Message, frame};
+use nix::sys::socket::{MsgFlags, recv};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
@@ -20,6 +22,11 @@ pub fn split(stream: UnixStream) -> (Reader, Writer) {
 }
 
 impl Reader {
+    /// Whether the other end is there, and has sent nothing. It asks the kernel, which knows before the runtime does.
+    pub fn is_quiet(&self) -> bool {
+        recv(self.half.as_ref().as_raw_fd(), &mut [0], MsgFlags::MSG_PEEK) == Err(nix::Error::EAGAIN)
+    }
+
     /// `None` once the connection is over, for whatever reason. Cancelling it loses nothing.
     pub async fn next<M: Message>(&mut self) -> Option<M> {
         loop {

@@ -14,6 +14,7 @@ mod frames;
 mod hardware;
 mod health;
 mod host;
+mod idle;
 mod interfaces;
 mod link;
 pub mod login_host;

@@ -134,6 +134,9 @@ impl Meter {
 
     /// While one read hangs, no other is tried, and so none is waited for.
     async fn read(&self) {
+        if self.0.sysfs.has_no_devices() {
+            return self.ledger().take(Some(Vec::new()));
+        }
         let mut overdue = self.0.overdue.lock().await;
         overdue.take_if(|answer| answer.try_recv() != Err(oneshot::error::TryRecvError::Empty));
         if overdue.is_some() {

@@ -2,9 +2,11 @@
 
 mod conversions;
 pub mod frame;
+mod repeats;
 mod wire;
 
 use drover_model::Refusal;
+pub use repeats::{PageWriter, read_page};
 use tonic::{Code, Status};
 pub use wire::{Malformed, Message, Wire};
 

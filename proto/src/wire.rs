@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use drover_model::binding::{CpuBind, GpuBind, MemBind};
 use drover_model::constraint::Constraint;
+use drover_model::link::{Inventory, Launch};
 use drover_model::sharing::{Billing, BillingWeights};
 use drover_model::timeline::EntryKind;
-use drover_model::{Indices, JobId, Megabytes, NodeName, Timestamp};
+use drover_model::{Attempt, Indices, JobId, JobSpec, Megabytes, NodeName, Timestamp};
+
+use crate::v1;
 
 /// A message from a peer that does not describe a valid value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -127,6 +130,33 @@ impl<W, T: Wire<W> + Clone> Wire<W> for Arc<T> {
 
     fn from_wire(wire: W) -> Result<Self, Malformed> {
         T::from_wire(wire).map(Arc::new)
+    }
+}
+
+/// For the fields that `build.rs` puts in boxes.
+macro_rules! boxed {
+    ($($model:ty => $wire:ty),*) => {$(
+        impl Wire<Box<$wire>> for $model {
+            fn into_wire(self) -> Box<$wire> {
+                Box::new(self.into_wire())
+            }
+
+            fn from_wire(wire: Box<$wire>) -> Result<Self, Malformed> {
+                Self::from_wire(*wire)
+            }
+        }
+    )*};
+}
+
+boxed!(JobSpec => v1::JobSpec, Attempt => v1::Attempt, Launch => v1::Launch, Inventory => v1::Inventory);
+
+impl Wire<Option<Box<v1::JobSpec>>> for JobSpec {
+    fn into_wire(self) -> Option<Box<v1::JobSpec>> {
+        Some(self.into_wire())
+    }
+
+    fn from_wire(wire: Option<Box<v1::JobSpec>>) -> Result<Self, Malformed> {
+        Self::from_wire(wire.map(|spec| *spec))
     }
 }
 

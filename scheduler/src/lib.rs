@@ -33,7 +33,7 @@ use drover_model::sharing::{Consumption, Payer};
 use drover_model::{
     AttemptId, Forecast, Job, JobId, JobSpec, Node, NodeName, Reason, Reservation, Share, TimeLimit, Timestamp,
 };
-pub use fair::{Places, charge, charges_for, fair_shares, half_life_of, merits};
+pub use fair::{BACKLOG, Places, charge, charges_for, fair_shares, half_life_of, merits};
 pub use limits::check_possible;
 use pass::{Pass, Reach};
 pub use portions::bend;
@@ -44,6 +44,8 @@ pub use wish::{check_partition, variants};
 
 /// How many waiting jobs a plan foresees the starts of, besides those that it promises one.
 const USUAL_FORECASTS: usize = 16;
+/// A plan ends after so many, so that the first need not wait for the last. The next one goes on from there.
+pub const MAX_STARTS: usize = 1000;
 
 /// The cluster at one instant.
 #[derive(Clone)]
@@ -58,11 +60,18 @@ pub struct Snapshot<'a> {
     pub accounts: &'a Accounts,
     /// What the attempts that are over have used.
     pub usage: Vec<(&'a Payer, &'a Consumption)>,
+    /// Where a pass is given only part of the queue: at least how many were left out behind some of its jobs.
+    pub unseen: HashMap<JobId, u64>,
 }
 
 impl<'a> Snapshot<'a> {
     pub fn node(&self, name: &NodeName) -> Option<&'a Node> {
         self.nodes.binary_search_by(|node| node.name.cmp(name)).ok().map(|index| self.nodes[index])
+    }
+
+    /// Fewer in a large cluster, where those who want more ask for them.
+    fn usual_forecasts(&self) -> usize {
+        (16_000 / self.nodes.len().max(1)).min(USUAL_FORECASTS)
     }
 
     /// For someone who asks. Each forecast looks at every node.
@@ -117,12 +126,12 @@ pub struct Victim {
 
 /// `queue` comes in the order of priority, here and below.
 pub fn plan<'a>(snapshot: &Snapshot<'a>, queue: impl IntoIterator<Item = &'a Job>) -> Plan {
-    let mut pass = Pass::over(snapshot, queue, Reach::Whole);
-    pass.forecast(USUAL_FORECASTS);
+    let mut pass = Pass::over(snapshot, queue, Reach::Plan);
+    pass.forecast(snapshot.usual_forecasts());
     pass.into_plan()
 }
 
-/// The same starts as `plan` has, with no word on the jobs behind the first that must wait.
+/// The same starts as `plan` has, however many, with no word on the jobs behind the first that must wait.
 pub fn plan_starts<'a>(snapshot: &Snapshot<'a>, queue: impl IntoIterator<Item = &'a Job>) -> Plan {
     Pass::over(snapshot, queue, Reach::Starts).into_plan()
 }

@@ -7,7 +7,7 @@ use drover_model::devices::Gres;
 use drover_model::{Gpus, Megabytes, Memory, Node, Request, Share, limits};
 
 use crate::Room;
-use crate::near::{Prospect, least_loss, order_by_loss};
+use crate::near::{Prospect, SPARE_NODES, least_loss, order_by_loss};
 use crate::spread::{deal, fill_in_order};
 
 /// A node with room for some of a job's tasks.
@@ -178,14 +178,23 @@ fn choose<'a>(request: &Request, candidates: impl Iterator<Item = Candidate<'a>>
         let fitting = candidates.filter(|c| allowed(c) && c.tasks >= tasks && c.gpus >= gpus);
         return least_loss(fitting, weigh_alike, |c| c.loss(request)).map(|only| vec![only]);
     }
-    let (required, mut others): (Vec<_>, Vec<_>) = candidates.partition(is_required);
-    if required.len() < named.len() || least > most {
-        return None;
-    }
     // Room beyond what one node could be given counts for nothing, so that equals keep the order of their names.
     let useful = |has: u32, total: u32| has.min(total.saturating_sub(least as u32 - 1));
     let by_gpus = |c: &Candidate| Reverse((useful(c.gpus, gpus), useful(c.tasks, tasks)));
     let by_tasks = |c: &Candidate| Reverse((useful(c.tasks, tasks), useful(c.gpus, gpus)));
+    // Once there are enough that none could beat, the rest of a large cluster need not be looked at.
+    let best = Reverse((useful(u32::MAX, gpus), useful(request.tasks_per_node.unwrap_or(u32::MAX), tasks)));
+    let (mut required, mut others, mut unbeatable) = (Vec::new(), Vec::new(), 0);
+    for candidate in candidates {
+        unbeatable += usize::from(by_gpus(&candidate) == best);
+        if is_required(&candidate) { &mut required } else { &mut others }.push(candidate);
+        if named.is_empty() && unbeatable >= most + SPARE_NODES {
+            break;
+        }
+    }
+    if required.len() < named.len() || least > most {
+        return None;
+    }
     let how_many_others = |others: &[Candidate]| {
         let (mut with_tasks, mut with_gpus) = (0u32, 0u32);
         let mut counts = required.iter().chain(others).take(most).zip(1..).filter_map(|(candidate, count)| {

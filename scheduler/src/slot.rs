@@ -87,6 +87,15 @@ impl<'a> Slot<'a> {
         claims().map(|claim| at(claim.span.start.max(span.start))).max().unwrap_or(0)
     }
 
+    /// It may say yes wrongly, but never no.
+    pub fn has_at(&self, instant: Timestamp, now: Timestamp, cpus: u32, gpus: u32) -> bool {
+        if instant <= now {
+            return self.free.cpus >= cpus && self.free.gpus.len() >= gpus as usize;
+        }
+        let claims = self.claims.iter().filter(|claim| claim.span.contains(&instant));
+        claims.fold(self.whole.cpus, |left, claim| left.saturating_sub(claim.share.cpus)) >= cpus
+    }
+
     /// What stays free throughout `span`, or `None` if it is plain that nothing does.
     pub fn room_during(&self, span: &Span, now: Timestamp, gone: &Gone) -> Option<Room> {
         let is_as_now = span.start <= now && (gone.is_empty() || self.claims.iter().all(|it| it.fate(gone).is_none()));

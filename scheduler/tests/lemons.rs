@@ -124,12 +124,20 @@ impl Run {
     fn start_jobs(&mut self) {
         let (nodes, started) = (self.nodes.iter().collect(), self.running.iter().map(|(_, job)| job).collect());
         let (accounts, usage) = (&Default::default(), Vec::new());
-        let snapshot =
-            Snapshot { now: self.now, config: &self.config, reservations: &[], nodes, started, accounts, usage };
+        let snapshot = Snapshot {
+            now: self.now,
+            config: &self.config,
+            reservations: &[],
+            nodes,
+            started,
+            accounts,
+            usage,
+            unseen: Default::default(),
+        };
         for start in plan(&snapshot, &self.queue).starts {
             let place = self.queue.iter().position(|job| job.id == start.attempt.job).unwrap();
             let mut job = self.queue.remove(place).unwrap();
-            job.attempt = Some(Attempt { started: self.now, shares: start.shares, ..Attempt::default() });
+            job.attempt = Some(Box::new(Attempt { started: self.now, shares: start.shares, ..Attempt::default() }));
             self.running.push((self.now + ROUND * self.rng.u32(1..=4), job));
         }
     }

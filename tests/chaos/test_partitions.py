@@ -4,7 +4,7 @@ import os
 
 import diary
 import pytest
-from site_under_test import CONTROLLERS, RACKS
+from site_under_test import CONTROLLERS, NODES, RACKS
 
 pytestmark = pytest.mark.slow
 OUTAGE = int(os.environ.get("DROVER_TEST_OUTAGE", "30"))
@@ -31,24 +31,27 @@ def test_what_is_cut_off_has_stopped_its_job_before_the_next_attempt_starts(c, c
     assert c.acct(job, "State", "-X -D") == ["NODE_FAIL", "FAILED"] and "assumed" not in c.out("drover events")
 
 
-@pytest.mark.parametrize("away", [CONTROLLERS, ["database"]], ids=["controllers", "database"])
+@pytest.mark.parametrize("away", [CONTROLLERS, ["database"], [*CONTROLLERS, "database"]], ids=" and ".join)
 def test_no_job_is_stopped_or_requeued_while_the_controller_is_away(c, away):
     job = start(c, "-N2")
     with c.network.partition(away):
-        goal = len(diary.read(c, "a")) + 2 * 4 * OUTAGE
-        c.until(lambda: c.read("diary/a").count("\n") >= goal, timeout=2 * OUTAGE + c.DEADLINE)
+        # A controller that has its database would miss the job's srun after 50 s.
+        seconds = max(OUTAGE, 60) if len(away) == 3 else OUTAGE
+        goal = len(diary.read(c, "a")) + 2 * 4 * seconds
+        c.until(lambda: c.read("diary/a").count("\n") >= goal, timeout=2 * seconds + c.DEADLINE)
         # The first call may vanish into a connection that is not yet known to be dead.
-        c.until(lambda: "Unable to contact slurm controller" in c.run("squeue", env={"DROVER_TIMEOUT": "1"}).err)
+        c.until(lambda: "Unable to contact slurm controller" in c.run("squeue", env={"DROVER_TIMEOUT": "8"}).err)
     c.until(lambda: c.run("sinfo -h -o %D -t idle,mix").lines == ["6"] and "*" not in c.out("sinfo -h -o %t"))
     c.open_gate()
     c.wait_acct(job, "State,ExitCode", ["FAILED|3:0"], "-X -D")
     assert not any("frozen" in c.log(node) for node in RACKS["a"])
 
 
-@pytest.mark.parametrize("outside", [None, ["database"]], ids=["from everything", "from the database"])
+@pytest.mark.parametrize("outside", [None, ["database"], ["login", *NODES]], ids=["all", "database", "nodes"])
 def test_a_leader_that_is_cut_off_gives_way(c, outside):
     job = start(c, "-N2")
     with c.network.partition(["head1"], outside):
+        c.until(lambda: c.leader() == "head2")
         c.finished("-N6")
         c.open_gate()
         c.wait_acct(job, "State,ExitCode", ["FAILED|3:0"], "-X -D")

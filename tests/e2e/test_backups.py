@@ -100,3 +100,27 @@ def test_records_go_when_they_are_older_than_the_site_keeps_them(local):
         left = "SELECT (SELECT count(*) FROM audit), count(*) FROM contents WHERE instr(content, 'true old')"
         c.becomes(lambda: database.execute(left).fetchone(), (0, 0))
     assert c.lines(f"sacct -X -n -P -j {old},{young},{waiting} -o JobID") == [young, waiting]
+
+
+@pytest.mark.slow
+def test_a_script_goes_on_with_its_steps_after_a_restore(c):
+    steps = [f"srun sh -c 'touch {name}; until [ -e {name}.over ]; do sleep 0.1; done'" for name in "ab"]
+    job = c.running("", " && ".join([*steps, "srun touch c"]))
+    c.wait_file("a")
+    c.out(db(c, "backup saved"))
+    c.write("a.over", "")
+    c.wait_file("b")
+    c.kill("controller")
+    c.out(db(c, "restore saved --force"))
+    c.up()
+    c.write("b.over", "")
+    c.wait_state(job, "COMPLETED")
+    assert c.read("c") == ""
+
+
+def test_a_damaged_database_is_named_and_not_the_backup(c):
+    c.out(db(c, "backup saved"))
+    c.kill("controller")
+    for file in c.home.glob("controller/state.db*"):
+        file.write_text("no database " * 100)
+    c.refused(db(c, "restore saved --force"), "state.db cannot be read")

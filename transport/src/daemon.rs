@@ -75,8 +75,11 @@ impl PidFile {
             };
             return Err(PidFile::holder(path).map_or(error.into(), running));
         }
-        file.set_len(0)?;
-        writeln!(file, "{}", std::process::id())?;
+        // ext4 writes a file to disk at once if it has been truncated, even from nothing.
+        if file.metadata()?.len() > 0 {
+            file.set_len(0)?;
+        }
+        file.write_all(format!("{}\n", std::process::id()).as_bytes())?;
         Ok(PidFile { _locked: file })
     }
 

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::ServerConfig;
-use tokio::net::TcpListener;
-use tokio::sync::mpsc;
+use tokio::io::Interest;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, mpsc};
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::body::Body;
 use tonic::service::Routes;
@@ -21,6 +23,10 @@ use crate::gateway::user_in;
 use crate::{CONNECTION_WINDOW, STREAM_WINDOW};
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
+/// When a whole cluster calls at once, handshakes that all went on together would all run out of time together.
+static HANDSHAKES: Semaphore = Semaphore::const_new(256);
+/// One that takes longer goes on without holding others up.
+const TURN_OF_A_HANDSHAKE: Duration = Duration::from_millis(250);
 
 pub(crate) fn server() -> Server {
     Server::builder().initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW)
@@ -72,8 +78,9 @@ async fn accept(
         let (tls, keeper, connections) = (tls.clone(), keeper.clone(), connections.clone());
         tokio::spawn(async move {
             stream.set_nodelay(true).ok();
-            match tokio::time::timeout(HANDSHAKE_DEADLINE, tls.accept(stream)).await {
-                Ok(Ok(stream)) => match Visit::begin(stream, address, &*keeper) {
+            match tokio::time::timeout(HANDSHAKE_DEADLINE, shake_hands(&tls, stream)).await {
+                Ok(Ok(None)) => {}
+                Ok(Ok(Some(stream))) => match Visit::begin(stream, address, &*keeper) {
                     Ok(visit) => drop(connections.send(Ok(visit)).await),
                     Err(why) => tracing::warn!("refused a connection from {address}: {why}"),
                 },
@@ -82,6 +89,21 @@ async fn accept(
             }
         });
     }
+}
+
+/// `None` if the caller has given up while it waited for its turn.
+async fn shake_hands(tls: &TlsAcceptor, stream: TcpStream) -> io::Result<Option<TlsStream<TcpStream>>> {
+    stream.readable().await?;
+    let turn = HANDSHAKES.acquire().await;
+    if stream.ready(Interest::READABLE).await?.is_read_closed() {
+        return Ok(None);
+    }
+    let mut handshake = tls.accept(stream);
+    if let Ok(outcome) = tokio::time::timeout(TURN_OF_A_HANDSHAKE, &mut handshake).await {
+        return outcome.map(Some);
+    }
+    drop(turn);
+    handshake.await.map(Some)
 }
 
 /// Running out of descriptors passes, and must neither end the server nor make it spin.

@@ -202,7 +202,10 @@ pub fn joining(authority: Fingerprint) -> Result<Arc<ClientConfig>, rustls::Erro
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds in seconds with any C compiler")]
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    let mut provider = rustls::crypto::ring::default_provider();
+    // With P-384, a handshake takes several times as long.
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    Arc::new(provider)
 }
 
 pub(crate) fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {

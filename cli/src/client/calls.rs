@@ -22,9 +22,9 @@ impl Client {
 
     /// Sorted by id.
     pub async fn jobs(&self, filter: JobFilter) -> Result<Vec<Job>, CallError> {
-        let request: v1::JobFilter = filter.into_wire();
-        let pages = self.pages(request, async |mut stub, request| stub.list_jobs(request).await).await?;
-        let mut jobs: Vec<Job> = decode(pages.into_iter().flat_map(|page| page.jobs).collect::<Vec<_>>())?;
+        let request: v1::JobFilter = JobFilter { without_repeats: true, ..filter }.into_wire();
+        let list = async |mut stub: super::Stub, request| stub.list_jobs(request).await;
+        let mut jobs = self.read_pages(request, list, drover_proto::read_page).await?;
         jobs.sort_by_key(|job| job.id);
         Ok(jobs)
     }

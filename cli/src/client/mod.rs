@@ -148,18 +148,34 @@ impl Client {
         Ok(self.persist(repeatable, |stub| self.in_time(call(stub, request.clone()))).await?.into_inner())
     }
 
-    /// All pages of a listing. One that breaks off is begun again, since a partial list would pass for a whole one.
     async fn pages<Q: Clone, P, F>(&self, request: Q, call: impl Fn(Stub, Q) -> F) -> Result<Vec<P>, CallError>
+    where
+        F: Future<Output = Result<Response<Streaming<P>>, Status>>,
+    {
+        let keep = |page, pages: &mut Vec<P>| {
+            pages.push(page);
+            Ok(())
+        };
+        self.read_pages(request, call, keep).await
+    }
+
+    /// Reads each page as it comes. A listing that breaks off is begun again, since part would pass for the whole.
+    async fn read_pages<Q: Clone, P, F, T>(
+        &self,
+        request: Q,
+        call: impl Fn(Stub, Q) -> F,
+        read_page: impl Fn(P, &mut Vec<T>) -> Result<(), Status>,
+    ) -> Result<Vec<T>, CallError>
     where
         F: Future<Output = Result<Response<Streaming<P>>, Status>>,
     {
         let read = async |stub| {
             let mut stream = self.in_time(call(stub, request.clone())).await?.into_inner();
-            let mut pages = Vec::new();
+            let mut items = Vec::new();
             while let Some(page) = self.in_time(stream.message()).await? {
-                pages.push(page);
+                read_page(page, &mut items)?;
             }
-            Ok(pages)
+            Ok(items)
         };
         self.persist(true, read).await
     }

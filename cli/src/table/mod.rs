@@ -5,6 +5,8 @@ mod order;
 #[cfg(test)]
 mod tests;
 
+use std::iter::repeat_n;
+
 use drover_model::text::{excerpt, printable};
 use drover_model::{NodeName, SpellingError, Timestamp, hostlist};
 pub use layout::{Align, Format, Layout, Width, width};
@@ -109,12 +111,13 @@ impl<R> Layout<'_, R> {
         for (column, width) in self.columns.iter().zip(widths) {
             let cell = cell(column.field);
             let text = crate::output::one_cell(column.field.title, printable(&cell.text), delimiter);
-            *table += &match (*width, column.align) {
-                (None, _) => text.into_owned(),
-                (Some(width), Align::Left) => format!("{text:<width$.width$}"),
-                (Some(width), Align::Right) if cell.overflows => format!("{text:>width$}"),
-                (Some(width), Align::Right) => format!("{text:>width$.width$}"),
-            };
+            let room = width.filter(|_| !(cell.overflows && column.align == Align::Right));
+            let text = room.and_then(|room| text.char_indices().nth(room)).map_or(&*text, |(end, _)| &text[..end]);
+            let blanks = width.unwrap_or(0).saturating_sub(text.chars().count());
+            let (before, after) = if column.align == Align::Right { (blanks, 0) } else { (0, blanks) };
+            table.extend(repeat_n(' ', before));
+            *table += text;
+            table.extend(repeat_n(' ', after));
             *table += &column.suffix;
         }
         table.push('\n');

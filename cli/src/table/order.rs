@@ -38,10 +38,15 @@ impl<'a, R> Order<'a, R> {
 
     /// Rows that tie keep their order.
     pub fn sort(&self, rows: &mut Vec<R>) {
-        let cells = |row: &R| self.keys.iter().map(|key| (key.field.cell)(row)).collect();
-        let mut keyed: Vec<(Vec<Cell>, R)> = rows.drain(..).map(|row| (cells(&row), row)).collect();
-        keyed.sort_by(|(a, _), (b, _)| self.compare(a, b));
-        rows.extend(keyed.into_iter().map(|(_, row)| row));
+        // Rows are large, so their numbers are sorted in their place.
+        let cells = Vec::from_iter(rows.iter().flat_map(|row| self.keys.iter().map(|key| (key.field.cell)(row))));
+        let cells_of = |row: usize| &cells[row * self.keys.len()..][..self.keys.len()];
+        let mut order = Vec::from_iter(0..rows.len());
+        order.sort_by(|a, b| self.compare(cells_of(*a), cells_of(*b)));
+        if !order.is_sorted() {
+            let mut unsorted = Vec::from_iter(rows.drain(..).map(Some));
+            rows.extend(order.into_iter().filter_map(|row| unsorted[row].take()));
+        }
     }
 
     fn compare(&self, a: &[Cell], b: &[Cell]) -> Ordering {

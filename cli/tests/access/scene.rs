@@ -121,7 +121,7 @@ pub fn token_for(node: Option<&str>) -> Vec<u8> {
 pub fn inventory() -> Vec<u8> {
     let mut inventory = v1::Inventory { boot_id: "boot".into(), address: "127.0.0.1:1".into(), ..Default::default() };
     inventory.resources = Resources { cpus: 1, memory: Megabytes(100), gpus: 0 }.into_wire();
-    let report = v1::Report { kind: Some(v1::report::Kind::Inventory(inventory)) };
+    let report = v1::Report { kind: Some(v1::report::Kind::Inventory(Box::new(inventory))) };
     v1::FromAgent { report: Some(report), asked: None }.encode_to_vec()
 }
 

@@ -54,18 +54,20 @@ pub async fn sweep(api: Api) {
     let mut last_limit = SWEEPS_TO_WAIT;
     loop {
         tokio::time::sleep(SWEEP_INTERVAL).await;
-        let Ok(state) = api.engine.snapshot() else {
+        let Some(state) = api.engine.snapshot().ok().filter(|state| !state.is_deaf()) else {
             missed.clear();
             continue;
         };
-        let is_awaited = |node: &Node| node.is_silent() && node.hold_of(Check::Silence).is_none();
+        let is_awaited = |node: &Node| {
+            node.is_silent() && (node.hold_of(Check::Silence).is_none() || state.jobs.on(&node.name).next().is_some())
+        };
         let limit = if state.nodes().any(is_awaited) { SWEEPS_TO_WAIT_FOR_AN_AGENT } else { SWEEPS_TO_WAIT };
         // A node that has only just returned gives its sruns a fresh count.
         if std::mem::replace(&mut last_limit, limit) > limit {
             missed.clear();
         }
         let attended = api.attendance.streams().clone();
-        let unattended = state.jobs.all().flat_map(charges).filter(|charge| !attended.contains_key(charge));
+        let unattended = state.jobs.attended().flat_map(charges).filter(|charge| !attended.contains_key(charge));
         missed = unattended.map(|charge| (charge, missed.get(&charge).map_or(1, |count| count + 1))).collect();
         for (charge, _) in missed.iter().filter(|(_, count)| **count > limit) {
             api.engine.send(Input::Event(Event::Abandoned(*charge), None)).await;

@@ -18,7 +18,7 @@ use crate::statistics::Timer;
 use crate::store::Which;
 
 /// So many changes of one request are queued for the core at a time, and other people's go in between.
-const CHANGES_AT_ONCE: usize = 256;
+const CHANGES_AT_ONCE: usize = 1024;
 
 type Reply<T> = Result<Response<T>, Status>;
 

@@ -14,22 +14,26 @@ use drover_transport::EPOCH_HEADER;
 use drover_transport::serve::Peer;
 use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Api, Stream, access};
+use super::{Api, access};
 use crate::core::Event;
 use crate::engine::{Input, Session};
 use crate::now;
 
 const MAX_QUEUED_ORDERS: usize = 65_536;
 
-type Outlet = mpsc::Sender<Result<v1::ToAgent, Status>>;
+/// A channel sets room aside for dozens of items, and there are thousands of links.
+type Outlet = mpsc::Sender<Box<Result<ToAgent, Status>>>;
 
 static NEXT_SESSION: AtomicU64 = AtomicU64::new(0);
 
 #[tonic::async_trait]
 impl Link for Api {
-    type OpenStream = Stream<v1::ToAgent>;
+    type OpenStream = BoxStream<v1::ToAgent>;
 
     async fn join(&self, request: Request<v1::JoinRequest>) -> Result<Response<v1::JoinReply>, Status> {
         self.admit(request.into_inner()).await.map(Response::new)
@@ -74,12 +78,13 @@ impl Link for Api {
                 why = api.send_orders(queued, &to_agent) => why,
             };
             tracing::info!("the link to {node} has closed: {}", drover_transport::describe(&why));
-            to_agent.try_send(Err(why)).ok();
+            to_agent.try_send(Err(why).into()).ok();
             // A controller that was itself stalled must not count that time against the node.
             let event = Event::Silent { node: node.clone(), since: heard.max(now() - SILENCE) };
             api.engine.send(Input::FromLink { node, session, event }).await;
         });
-        let mut response = Response::new(outgoing.into());
+        let outgoing = ReceiverStream::new(outgoing).map(|message| message.map(Wire::into_wire));
+        let mut response = Response::new(Box::pin(outgoing) as Self::OpenStream);
         response.metadata_mut().insert(EPOCH_HEADER, self.engine.epoch().0.into());
         Ok(response)
     }
@@ -89,7 +94,7 @@ impl Api {
     /// It does not queue behind orders, which may wait for the database.
     fn renew_leases(&self, asked: Option<u64>, to_agent: &Outlet) -> Result<(), Status> {
         if let (true, Some(asked)) = (self.engine.grants()?, asked) {
-            to_agent.try_send(Ok(ToAgent::Grant(Wire::from_wire(asked)?).into_wire())).ok();
+            to_agent.try_send(Ok(ToAgent::Grant(Wire::from_wire(asked)?)).into()).ok();
         }
         Ok(())
     }
@@ -142,12 +147,14 @@ impl Api {
                 && let Action::Start(launch) = &mut order.action
                 && let Some(script) = &mut launch.script
             {
-                match self.store.payload(launch.element.map_or(order.attempt.job, |element| element.array)).await {
+                // Boxed, so that an idle link does not carry the room for a query.
+                let job = launch.element.map_or(order.attempt.job, |element| element.array);
+                match Box::pin(self.engine.payloads.fetch(&self.store, job)).await {
                     Ok(payload) => script.payload = Some(payload),
                     Err(error) => return error.into(),
                 }
             }
-            if to_agent.send(Ok(message.into_wire())).await.is_err() {
+            if to_agent.send(Ok(message).into()).await.is_err() {
                 return Status::cancelled("the agent is gone");
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use drover_model::api::{HistoryQuery, JobFilter, JobRecord};
 use drover_model::{Indices, Job, JobId, JobRef, Reason, Refusal};
-use drover_proto::{Wire, refused, v1};
+use drover_proto::{PageWriter, Wire, refused, v1};
 use drover_transport::turns::Turn;
 use tokio::sync::mpsc;
 use tonic::Status;
@@ -49,11 +49,24 @@ where
     receiver.into()
 }
 
-/// In the order of their ids.
-fn live_candidates<'a>(state: &'a State, filter: &JobFilter) -> impl Iterator<Item = &'a Job> {
-    let named: BTreeMap<JobId, &Job> =
-        filter.jobs.iter().flat_map(|named| state.jobs.named(named)).map(|job| (job.id, job)).collect();
-    state.jobs.all().take_while(|_| filter.jobs.is_empty()).chain(named.into_values())
+/// The live jobs that are `wanted`, in the order of their ids. A long search lets other calls by.
+async fn find_live<'a>(state: &'a State, filter: &JobFilter, wanted: impl Fn(&Job) -> bool) -> Vec<&'a Job> {
+    let candidates: Box<dyn Iterator<Item = &Job> + Send> = if !filter.jobs.is_empty() {
+        let named = filter.jobs.iter().flat_map(|named| state.jobs.named(named));
+        Box::new(BTreeMap::from_iter(named.map(|job| (job.id, job))).into_values())
+    } else if !filter.users.is_empty() {
+        Box::new(state.jobs.of_users(&filter.users))
+    } else {
+        Box::new(state.jobs.all())
+    };
+    let mut found = Vec::new();
+    for (job, count) in candidates.zip(1usize..) {
+        found.extend(wanted(job).then_some(job));
+        if count.is_multiple_of(4 * Store::PAGE) {
+            tokio::task::yield_now().await;
+        }
+    }
+    found
 }
 
 /// Which nodes a job waits for changes with no change to the job, so it is looked up when someone asks.
@@ -64,7 +77,9 @@ fn as_listed(job: &Job, state: &State) -> Job {
         _ => node.takes_multi_node_work(),
     };
     let unavailable = required.filter(|name| !state.node(name).is_some_and(is_open));
-    Job { unavailable_nodes: unavailable.cloned().collect(), place: state.place_of(job), ..job.clone() }
+    let (unavailable_nodes, place, reason) =
+        (unavailable.cloned().collect(), state.place_of(job), state.reason_of(job));
+    Job { unavailable_nodes, place, reason, ..job.clone() }
 }
 
 /// The references of a filter by their ids. Without any, it selects everything.
@@ -99,15 +114,19 @@ impl Selection<'_> {
 }
 
 impl Sink<v1::JobPage> {
-    async fn send_jobs(&self, jobs: Vec<Job>, filter: &JobFilter, caller: &Person) -> Result<(), Status> {
-        let lightened = |mut job: Job| {
+    async fn send_jobs(
+        &self,
+        jobs: Vec<Job>,
+        writer: &mut PageWriter,
+        filter: &JobFilter,
+        caller: &Person,
+    ) -> Result<(), Status> {
+        let lighten = |job: &mut Job| {
             job.attempt.iter_mut().filter(|_| filter.without_steps).for_each(|attempt| attempt.steps.clear());
-            caller.censor(&mut job, &mut []);
-            job.into_wire()
+            caller.censor(job, &mut []);
         };
-        let jobs: Vec<v1::Job> = jobs.into_iter().map(lightened).collect();
-        for jobs in drover_proto::pages(jobs) {
-            self.send(v1::JobPage { jobs }).await?;
+        for page in writer.write(jobs, lighten) {
+            self.send(page).await?;
         }
         Ok(())
     }
@@ -121,13 +140,14 @@ impl Api {
             let state = api.engine.snapshot()?;
             let selection = Selection::of(&filter);
             let is_listed = |job: &Job| filter.admits(job) && caller.sees(&state, job);
-            let live: Vec<&Job> = live_candidates(&state, &filter).filter(|job| is_listed(job)).collect();
+            let (live, mut writer) =
+                (find_live(&state, &filter, is_listed).await, PageWriter::new(filter.without_repeats));
             let mut additions = Additions::for_jobs(&state, &caller, &filter, &live, pages.1.clone()).await?;
             for page in live.chunks(Store::PAGE) {
                 let mut jobs: Vec<Job> =
                     page.iter().filter_map(|job| selection.narrow(as_listed(job, &state))).collect();
                 jobs.iter_mut().for_each(|job| additions.add_to(job));
-                pages.send_jobs(jobs, &filter, &caller).await?;
+                pages.send_jobs(jobs, &mut writer, &filter, &caller).await?;
             }
 
             let ended =
@@ -135,7 +155,7 @@ impl Api {
             for ids in ended.chunks(Store::PAGE) {
                 let jobs = api.store.records(ids, Which::default()).await?.into_iter().map(|record| record.job);
                 let jobs = jobs.filter(is_listed).filter_map(|job| selection.narrow(job)).collect();
-                pages.send_jobs(jobs, &filter, &caller).await?;
+                pages.send_jobs(jobs, &mut writer, &filter, &caller).await?;
             }
             Ok(())
         })
@@ -150,8 +170,8 @@ impl Api {
             // An earlier attempt may match where the present one does not.
             let of_any_attempt =
                 JobFilter { states: Vec::new(), nodes: Vec::new(), partitions: Vec::new(), ..filter.clone() };
-            let live = live_candidates(&state, &filter).filter(|job| of_any_attempt.admits(job));
-            let mut ids: BTreeSet<JobId> = live.map(|job| job.id).collect();
+            let live = find_live(&state, &filter, |job| of_any_attempt.admits(job)).await;
+            let mut ids: BTreeSet<JobId> = live.into_iter().map(|job| job.id).collect();
             ids.extend(api.stored_candidates(&state, &filter).await?);
             let which = Which { ended_steps: with_steps, earlier_attempts: with_earlier_attempts };
             // Read again later, what waits of an array could lack indices that have left it meanwhile.
@@ -172,7 +192,7 @@ impl Api {
                 found.sort_by_key(|record| record.job.id);
                 let mut records: Vec<v1::JobRecord> = Vec::new();
                 for JobRecord { mut job, steps } in found {
-                    job.reason = state.jobs.get(job.id).map(|live| live.reason).unwrap_or_default();
+                    job.reason = state.jobs.get(job.id).map(|live| state.reason_of(live)).unwrap_or_default();
                     job.place = state.place_of(&job);
                     job.attempt.iter_mut().for_each(|attempt| attempt.steps.clear());
                     let mut steps = if with_steps { steps } else { Vec::new() };

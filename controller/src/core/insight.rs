@@ -10,7 +10,8 @@ use super::State;
 
 impl State {
     pub fn forecasts(&self, deferred: &[&Job], now: Timestamp) -> HashMap<JobId, Forecast> {
-        drover_scheduler::forecasts(&self.snapshot(now), self.jobs.queue(), deferred)
+        let (snapshot, queue, _) = self.view(now, None);
+        drover_scheduler::forecasts(&snapshot, queue, deferred)
     }
 
     pub fn merits(&self, now: Timestamp) -> HashMap<JobId, Merits> {
@@ -29,6 +30,7 @@ impl State {
             self.charge(spec, &job.owner, keeps_qos).and_then(|()| self.vet(spec, &job.owner)).ok()?;
             self.check_quotas(&changed, Some(job)).ok().map(|_| changed)
         };
-        drover_scheduler::explain(&self.snapshot(now), &Vec::from_iter(self.jobs.queue()), job, admit)
+        let (snapshot, queue, _) = self.view(now, Some(job));
+        drover_scheduler::explain(&snapshot, &queue, job, admit)
     }
 }

@@ -53,7 +53,7 @@ impl Core {
             let cause = Cause::NodeFailure(format!("{name}: was given up for lost"));
             self.tell(&name, *stray, Command::Stop(Stop { cause, grace: Duration::ZERO }));
         }
-        for job in self.copies_of_jobs_on(&name) {
+        for job in self.state.jobs.handles_on(&name) {
             self.repeat_orders(&job, &name, attempts.contains(&job.attempt_id()));
         }
         node.holds.retain(|hold| !hold.belongs_to(Check::Silence));

@@ -1,60 +1,26 @@
 //! The jobs that have not ended, with the indexes that are derived from them.
 
-use std::cmp::Reverse;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use drover_model::dependency::{Standing, Term};
 use drover_model::{Job, JobId, JobRef, NodeName, Timestamp};
-use imbl::{OrdMap, OrdSet};
+use imbl::OrdMap;
 
 use super::alarms::alarm_of;
 use super::headcount::Headcount;
-
-/// Ids by a key. A job may have any number of keys.
-#[derive(Clone)]
-struct Index<K> {
-    entries: OrdSet<(K, JobId)>,
-    /// Sorted.
-    keys_of: fn(&Job) -> Vec<K>,
-}
-
-impl<K: Ord + Clone> Index<K> {
-    fn new(keys_of: fn(&Job) -> Vec<K>) -> Self {
-        Index { entries: OrdSet::new(), keys_of }
-    }
-
-    fn update(&mut self, id: JobId, before: Option<&Job>, after: Option<&Job>) {
-        let [before, after] = [before, after].map(|job| job.map(self.keys_of).unwrap_or_default());
-        for key in before.iter().filter(|key| after.binary_search(key).is_err()) {
-            self.entries.remove(&(key.clone(), id));
-        }
-        for key in after.iter().filter(|key| before.binary_search(key).is_err()) {
-            self.entries.insert((key.clone(), id));
-        }
-    }
-
-    fn between(&self, first: K, last: K) -> impl Iterator<Item = JobId> + use<'_, K> {
-        self.entries.range((first, JobId(0))..=(last, JobId::MAX)).map(|(_, id)| *id)
-    }
-
-    fn under(&self, key: K) -> impl Iterator<Item = JobId> + use<'_, K> {
-        self.between(key.clone(), key)
-    }
-
-    fn all(&self) -> impl Iterator<Item = JobId> {
-        self.entries.iter().map(|(_, id)| *id)
-    }
-}
+use super::index::Index;
+use super::queue::{DEEP, Queue};
 
 #[derive(Clone)]
 pub struct Jobs {
     all: OrdMap<JobId, Arc<Job>>,
-    /// How many each uid has.
-    counts: OrdMap<u32, usize>,
-    /// By priority, array and index.
-    queue: Index<(Reverse<u32>, JobId, u32)>,
+    /// How many each uid has under each name.
+    counts: OrdMap<(u32, String), usize>,
+    pub(super) queue: Queue,
     started: Index<()>,
+    /// Those that wait, and that `srun` or `salloc` made.
+    awaited: Index<()>,
     /// Those that are suspended until their CPUs are free.
     dormant: Index<()>,
     on_node: Index<NodeName>,
@@ -62,8 +28,8 @@ pub struct Jobs {
     in_array: Index<(JobId, Option<u32>)>,
     /// By the ids that their open terms name.
     dependents: Index<JobId>,
-    /// By a hash of owner and name, and then in the order of submission.
-    namesakes: Index<(u64, JobId)>,
+    /// By uid and a hash of the name, and then in the order of submission.
+    namesakes: Index<(u32, u32, JobId)>,
     /// Those with an open `singleton` term, by their arrays or their own ids.
     singletons: Index<JobId>,
     alarms: Index<Timestamp>,
@@ -75,9 +41,9 @@ impl Default for Jobs {
         Jobs {
             all: OrdMap::new(),
             counts: OrdMap::new(),
-            queue: Index::new(|job| {
-                let index = job.array.as_ref().map_or(0, |array| array.indices.first());
-                Vec::from_iter(job.is_ready().then(|| (Reverse(job.priority()), job.family(), index)))
+            queue: Queue::default(),
+            awaited: Index::new(|job| {
+                Vec::from_iter((job.spec.batch.is_none() && job.attempt.is_none()).then_some(()))
             }),
             started: Index::new(|job| job.attempt.iter().map(drop).collect()),
             dormant: Index::new(|job| Vec::from_iter(job.is_dormant().then_some(()))),
@@ -86,7 +52,7 @@ impl Default for Jobs {
                 job.array.iter().map(|array| (array.id, (job.count() == 1).then(|| array.indices.first()))).collect()
             }),
             dependents: Index::new(awaited_ids),
-            namesakes: Index::new(|job| vec![(name_hash(job), job.family())]),
+            namesakes: Index::new(|job| vec![(job.owner.uid, name_hash(job), job.family())]),
             singletons: Index::new(|job| {
                 Vec::from_iter(open_terms(job).any(|term| term.job.is_none()).then(|| job.family()))
             }),
@@ -109,10 +75,10 @@ fn awaited_ids(job: &Job) -> Vec<JobId> {
     ids
 }
 
-fn name_hash(job: &Job) -> u64 {
+fn name_hash(job: &Job) -> u32 {
     let mut hasher = DefaultHasher::new();
-    (job.owner.uid, &job.spec.name).hash(&mut hasher);
-    hasher.finish()
+    job.spec.name.hash(&mut hasher);
+    hasher.finish() as u32
 }
 
 impl Jobs {
@@ -127,20 +93,47 @@ impl Jobs {
 
     /// The jobs that are ready to start, in the order of their priority.
     pub fn queue(&self) -> impl Iterator<Item = &Job> {
-        self.find(self.queue.all())
+        self.find(self.queue.ids())
+    }
+
+    /// Each is a name or a uid. It may give some more, all in the order of their ids.
+    pub fn of_users<'a>(&'a self, users: &[String]) -> impl Iterator<Item = &'a Job> + use<'a> {
+        let is_meant = |(uid, name): &&(u32, String)| users.iter().any(|user| user == name || user.parse() == Ok(*uid));
+        let of_uid =
+            |(uid, _): &(u32, String)| self.namesakes.between((*uid, 0, JobId(0)), (*uid, u32::MAX, JobId::MAX));
+        self.find(
+            std::collections::BTreeSet::from_iter(self.counts.keys().filter(is_meant).flat_map(of_uid)).into_iter(),
+        )
+    }
+
+    /// All that a running command may be in charge of.
+    pub fn attended(&self) -> impl Iterator<Item = &Job> {
+        self.find(self.started.all().chain(self.awaited.all()))
     }
 
     /// How many there are in all, and how many of them are this user's.
     pub(super) fn counts_with(&self, uid: u32) -> (usize, usize) {
-        (self.all.len(), self.counts.get(&uid).copied().unwrap_or(0))
+        (
+            self.all.len(),
+            self.counts
+                .range((uid, String::new())..)
+                .take_while(|((its, _), _)| *its == uid)
+                .map(|(_, count)| count)
+                .sum(),
+        )
     }
 
     pub fn queue_length(&self) -> usize {
-        self.queue.entries.len()
+        self.queue.len()
+    }
+
+    /// Whether a pass looks at only part of the queue.
+    pub fn is_queue_deep(&self) -> bool {
+        self.queue.len() > DEEP
     }
 
     pub fn need_plans(&self) -> bool {
-        !self.queue.entries.is_empty() || !self.dormant.entries.is_empty()
+        self.queue.len() > 0 || !self.dormant.entries.is_empty()
     }
 
     pub fn started(&self) -> impl Iterator<Item = &Job> {
@@ -150,6 +143,11 @@ impl Jobs {
     /// The jobs that have a share of `node` which is not cleared.
     pub fn on(&self, node: &NodeName) -> impl Iterator<Item = &Job> + use<'_> {
         self.find(self.on_node.under(node.clone()))
+    }
+
+    /// For a caller that changes the state while it goes through them.
+    pub(super) fn handles_on(&self, node: &NodeName) -> Vec<Arc<Job>> {
+        self.on_node.under(node.clone()).filter_map(|id| self.get(id)).cloned().collect()
     }
 
     pub fn named<'a, 'r>(&'a self, reference: &'r JobRef) -> impl Iterator<Item = &'a Job> + use<'a, 'r> {
@@ -174,9 +172,9 @@ impl Jobs {
 
     /// The jobs with the owner and name of `job`, in the order of their submission.
     pub(super) fn namesakes_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Job> {
-        let hash = name_hash(job);
-        let alike = self.find(self.namesakes.between((hash, JobId(0)), (hash, JobId::MAX)));
-        alike.filter(|other| (other.owner.uid, &other.spec.name) == (job.owner.uid, &job.spec.name))
+        let (uid, hash) = (job.owner.uid, name_hash(job));
+        let alike = self.find(self.namesakes.between((uid, hash, JobId(0)), (uid, hash, JobId::MAX)));
+        alike.filter(|other| other.spec.name == job.spec.name)
     }
 
     pub(super) fn due(&self, now: Timestamp) -> impl Iterator<Item = JobId> {
@@ -193,11 +191,12 @@ impl Jobs {
         let before = if is_live { self.all.insert(id, job.clone()) } else { self.all.remove(&id) };
         let (before, after) = (before.as_deref(), is_live.then_some(&*job));
         if before.is_some() != is_live {
-            let count = self.counts.entry(job.owner.uid).or_default();
+            let count = self.counts.entry((job.owner.uid, job.owner.name.clone())).or_default();
             *count = if is_live { *count + 1 } else { *count - 1 };
         }
         self.queue.update(id, before, after);
         self.started.update(id, before, after);
+        self.awaited.update(id, before, after);
         self.dormant.update(id, before, after);
         self.on_node.update(id, before, after);
         self.in_array.update(id, before, after);

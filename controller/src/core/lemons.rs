@@ -125,7 +125,8 @@ impl Core {
         }
         let has_just_waited_enough =
             |job: &Job| job.eligible().map(|at| at + settings.wide_job_wait).is_some_and(|at| last < at && at <= now);
-        if has_doubts && state.jobs.queue().any(has_just_waited_enough) {
+        // A deep queue gets a new plan every second anyway.
+        if has_doubts && !state.jobs.is_queue_deep() && state.jobs.queue().any(has_just_waited_enough) {
             self.state.note_change();
         }
     }

@@ -19,6 +19,7 @@ mod hangs;
 mod hardware;
 mod headcount;
 mod holds;
+mod index;
 mod insight;
 mod inventory;
 mod jobs;
@@ -30,15 +31,18 @@ mod network;
 mod outbreaks;
 mod own_drains;
 mod past;
+mod planning;
 mod ports;
 mod preemption;
 mod probes;
 mod progress;
+mod queue;
 mod quotas;
 mod reservations;
 mod roster;
 mod save;
 mod site;
+mod specs;
 mod start;
 mod state;
 mod steps;
@@ -62,18 +66,20 @@ use drover_model::api::{Charge, JobChange, NodeChange, SiteChange, Submission, S
 use drover_model::audit::Deed;
 use drover_model::config::Config;
 use drover_model::examination::Conclusion;
-use drover_model::link::{Action, Command, Directive, Order, Report};
+use drover_model::link::{Action, AttemptReport, Command, Directive, Order, Report};
 use drover_model::{
     AttemptId, Check, Job, JobId, Node, NodeName, Refusal, Stage, StepId, StepRequest, Timestamp, User,
 };
 pub use edit::Precedents;
 pub use effects::{Changes, Effects, Receipt, Stored};
 pub use lost::Fence;
+pub use planning::Proposal;
 pub use probes::Occasion;
 pub use roster::{Applicant, Leave, Roster, RosterChanges, RosterEvent, StoredRoster};
 pub use save::{Happening, Notice};
 pub use site::Site;
-pub use state::{Proposal, State};
+pub use specs::Specs;
+pub use state::State;
 pub use submit::Past;
 pub use upkeep::Prospects;
 
@@ -102,6 +108,8 @@ pub enum Event {
         node: NodeName,
         report: Report,
     },
+    /// Reports on attempts, which came one after another.
+    Progress(Vec<(NodeName, AttemptReport)>),
     Silent {
         node: NodeName,
         since: Timestamp,
@@ -153,6 +161,7 @@ pub enum Answer {
 pub struct Core {
     state: State,
     effects: Effects,
+    specs: Specs,
     story: story::Story,
     lemons: lemons::Lemons,
     hangs: hangs::Hangs,
@@ -178,6 +187,7 @@ impl Core {
             unrecorded: unrecorded::Unrecorded::among(stored.skipped_ids.clone()),
             state: State::restore(now, file.clone(), stored),
             effects: Effects::default(),
+            specs: Specs::default(),
             story: story::Story::default(),
             lemons: lemons::Lemons::default(),
             hangs: hangs::Hangs::default(),
@@ -223,6 +233,7 @@ impl Core {
             Event::Abandoned(charge) => self.abandon(charge),
             Event::Roster(event) => return self.change_roster(event),
             Event::Report { node, report } => self.take_report(&node, report)?,
+            Event::Progress(reports) => self.take_progress(reports),
             Event::Silent { node, since } => self.note_silence(&node, since),
             Event::Fenced { fence, failure } => self.finish_fence(fence, failure),
             Event::Reconfigure(file) => self.reconfigure(file),
@@ -274,7 +285,7 @@ impl Core {
                 self.judge_links(&mut node);
                 self.save_node(node);
             }
-            Report::Attempt(report) => self.take_progress(node, report),
+            Report::Attempt(report) => self.take_progress(vec![(node.name, report)]),
             Report::UsesFabric(attempt) => self.evict_if_doomed(&node, attempt),
             Report::Ran(end) => self.finish_chore(node, end),
             Report::Pulse(pulse) => self.take_pulse(name, pulse),

@@ -6,21 +6,41 @@ use drover_model::{Cause, Check, Ending, Finding, Hold, HoldOwner, Job, JobHold,
 use super::Core;
 
 impl Core {
-    pub(super) fn take_progress(&mut self, mut node: Node, report: AttemptReport) {
-        let AttemptReport { attempt, mut progress, sent, check } = report;
-        let name = node.name.clone();
+    /// The job is copied and saved once for all reports on it, since that takes as long as it is wide.
+    pub(super) fn take_progress(&mut self, mut reports: Vec<(NodeName, AttemptReport)>) {
+        reports.retain(|(name, _)| self.state.node(name).is_some_and(|node| !node.key.is_empty()));
+        reports.sort_by_key(|(_, report)| report.attempt);
+        for reports in reports.chunk_by_mut(|a, b| a.1.attempt == b.1.attempt) {
+            reports.iter_mut().for_each(|(name, report)| self.judge_node_by(name, report));
+            let mut job = self.copy_of_attempt(reports[0].1.attempt);
+            for (name, report) in reports.iter() {
+                if let Some(job) = job.as_mut().filter(|job| job.share_on(name).is_some()) {
+                    let progress = self.on_own_clock(job, report);
+                    self.advance(job, name, progress);
+                }
+            }
+            job.into_iter().for_each(|job| self.save_job(job));
+            reports
+                .iter()
+                .for_each(|(name, report)| self.tell(name, report.attempt, acknowledgement(&report.progress)));
+        }
+    }
+
+    fn judge_node_by(&mut self, name: &NodeName, report: &mut AttemptReport) {
+        let Ok(mut node) = self.copy_of_node(name) else { return };
+        let (attempt, progress) = (report.attempt, &report.progress);
         if progress.stopped {
             node.presence.strays.retain(|stray| *stray != attempt);
         }
-        self.note_unrecorded_progress(&mut node, attempt, &progress);
-        if progress.is_node_unfit && self.state.jobs.on(&name).any(|job| job.attempt_id() == attempt) {
-            self.hold_unfit(&mut node, &progress);
+        self.note_unrecorded_progress(&mut node, attempt, progress);
+        if progress.is_node_unfit && self.state.jobs.on(name).any(|job| job.attempt_id() == attempt) {
+            self.hold_unfit(&mut node, progress);
         }
         if let Some(job) = self.state.jobs.get(attempt.job).cloned()
             && job.attempt_id() == attempt
-            && job.share_on(&name).is_some()
+            && job.share_on(name).is_some()
         {
-            self.judge_launch(&mut node, &job, &progress);
+            self.judge_launch(&mut node, &job, progress);
         }
         if let Some(Ending { cause: Cause::PrologFailed(detail), .. }) = &progress.trouble {
             self.hold_for_hook(&mut node, "Prolog error", detail);
@@ -28,26 +48,19 @@ impl Core {
             self.hold_for_hook(&mut node, "Epilog error", detail);
         }
         // The ports come first, since what they show decides what the attempt's end means.
-        match check {
+        match report.check.take() {
             Some(read) => self.judge_ports(node, read.ports),
             None => self.save_node(node),
         }
-        let acknowledgement = match progress.stopped {
-            true => Command::Release,
-            false => {
-                Command::Acknowledge(StoredSteps { steps: progress.steps.iter().map(|result| result.step).collect() })
-            }
-        };
-        if let Some(mut job) = self.copy_of_attempt(attempt).filter(|job| job.share_on(&name).is_some()) {
-            let started = job.started().unwrap_or_default();
-            let instants = progress.steps.iter_mut().map(|result| &mut result.at);
-            for at in instants.chain(progress.trouble.iter_mut().map(|trouble| &mut trouble.at)) {
-                *at = (self.now - sent.since(*at)).max(started);
-            }
-            self.advance(&mut job, &name, progress);
-            self.save_job(job);
+    }
+
+    fn on_own_clock(&self, job: &Job, report: &AttemptReport) -> Progress {
+        let (mut progress, started) = (report.progress.clone(), job.started().unwrap_or_default());
+        let instants = progress.steps.iter_mut().map(|result| &mut result.at);
+        for at in instants.chain(progress.trouble.iter_mut().map(|trouble| &mut trouble.at)) {
+            *at = (self.now - report.sent.since(*at)).max(started);
         }
-        self.tell(&name, attempt, acknowledgement);
+        progress
     }
 
     /// A node that fails every launch is always free, and would otherwise use up the retries of the whole queue.
@@ -93,6 +106,13 @@ impl Core {
                 self.end_now(job, Cause::NodeFailure(format!("{node}: stopped the job without a cause")));
             }
         }
+    }
+}
+
+fn acknowledgement(progress: &Progress) -> Command {
+    match progress.stopped {
+        true => Command::Release,
+        false => Command::Acknowledge(StoredSteps { steps: progress.steps.iter().map(|result| result.step).collect() }),
     }
 }
 

@@ -35,7 +35,7 @@ impl State {
     }
 
     fn least_ask(&self, spec: &JobSpec, request: &Request, partition: &Partition) -> Ask<'static> {
-        let nodes = self.nodes().filter(|node| node.resources.cpus > 0 && partition.contains(&node.name));
+        let nodes = self.specimens().filter(|node| node.resources.cpus > 0 && partition.contains(&node.name));
         Ask::least(spec, request, &partition.portions, &Vec::from_iter(nodes))
     }
 

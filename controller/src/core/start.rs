@@ -18,11 +18,12 @@ use super::{Core, Happening, Proposal};
 const LAG_OF_OTHER_NODES: Duration = Duration::from_secs(2);
 
 impl Core {
-    pub(super) fn follow_plan(&mut self, Proposal { plan, rules_revision }: Proposal) {
-        if rules_revision != self.state.rules_revision {
+    pub(super) fn follow_plan(&mut self, proposal: Proposal) {
+        if proposal.rules_revision != self.state.rules_revision {
             return;
         }
-        self.state.note_plan(plan.places, plan.stale_at);
+        self.state.note_plan(&proposal);
+        let plan = proposal.plan;
         plan.victims.into_iter().for_each(|victim| self.preempt(victim));
         let before = self.state.clone();
         let mut tally =
@@ -76,7 +77,7 @@ impl Core {
         let (mut job, rest) = self.split(job, &first);
         rest.into_iter().for_each(|rest| self.save_job(Job { head_since: None, ..rest }));
         job.forget_outlook();
-        job.attempt = Some(Attempt {
+        job.attempt = Some(Box::new(Attempt {
             started: self.now,
             network: self.library_variables(&start.shares),
             shares: start.shares,
@@ -87,7 +88,7 @@ impl Core {
             billing: Some(billing),
             stage: Stage::Check,
             ..Attempt::default()
-        });
+        }));
         if self.state.checks_before(&job) { self.save_job(job) } else { self.begin(job) }
     }
 

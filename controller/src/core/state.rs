@@ -1,17 +1,21 @@
 //! The live state. A clone is a snapshot, and costs next to nothing.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use drover_model::accounts::Accounts;
 use drover_model::api::NodeStatus;
 use drover_model::config::Config;
 use drover_model::sharing::{Consumption, Payer};
 use drover_model::{Job, JobId, JobRef, Node, NodeName, Presence, Refusal, Reservation, Share, Timestamp};
-use drover_scheduler::{Places, Plan, Room, Snapshot, Wait};
+use drover_scheduler::{Room, Wait};
 use imbl::OrdMap;
 
 use super::jobs::Jobs;
+use super::planning::LastPlan;
 use super::{Roster, Site, Stored};
+
+/// Of each kind of node, so many stand for all.
+const SPECIMENS: usize = 32;
 
 #[derive(Clone)]
 pub struct State {
@@ -26,23 +30,15 @@ pub struct State {
     pub roster: Roster,
     /// Of the attempts that are over.
     pub(super) usage: OrdMap<Payer, Arc<Consumption>>,
-    /// As of the last plan.
-    places: Arc<Places>,
-    stale_at: Option<Timestamp>,
+    pub(super) last_plan: LastPlan,
     nodes: OrdMap<NodeName, Arc<Node>>,
+    specimens: Arc<OnceLock<Vec<Arc<Node>>>>,
     last_job_id: u64,
     /// Rises with every change.
     pub revision: u64,
     /// Rises with every change that a new plan could depend on.
     pub plan_revision: u64,
     /// Rises with every change that voids the plans made before it.
-    pub(super) rules_revision: u64,
-}
-
-/// A plan, and the rules under which it was made.
-#[derive(Clone, Debug)]
-pub struct Proposal {
-    pub plan: Plan,
     pub(super) rules_revision: u64,
 }
 
@@ -58,8 +54,8 @@ impl State {
             jobs: Jobs::default(),
             roster: Roster::restore(roster, &nodes),
             usage: usage.into_iter().map(|(payer, used)| (payer, Arc::new(used))).collect(),
-            places: Arc::default(),
-            stale_at: None,
+            last_plan: LastPlan::default(),
+            specimens: Arc::default(),
             nodes: OrdMap::new(),
             last_job_id,
             revision: 0,
@@ -116,6 +112,21 @@ impl State {
         self.nodes.values().map(Arc::as_ref)
     }
 
+    /// Some of each kind, sorted by name. They spare most submissions a look at all.
+    pub(super) fn specimens(&self) -> impl Iterator<Item = &Node> {
+        let choose = || {
+            let mut counts = std::collections::HashMap::new();
+            let is_wanted = |node: &&Arc<Node>| {
+                let partitions = Vec::from_iter(self.config.partitions.iter().map(|it| it.contains(&node.name)));
+                let size = (node.resources.cpus, node.usable_memory().0, node.resources.gpus);
+                let kind = (size, node.gpu_type(0).map(String::from), node.features(), partitions);
+                *counts.entry(kind).and_modify(|count| *count += 1).or_insert(1) <= SPECIMENS
+            };
+            self.nodes.values().filter(is_wanted).cloned().collect()
+        };
+        self.specimens.get_or_init(choose).iter().map(Arc::as_ref)
+    }
+
     /// All nodes, beginning at `first` and going round.
     pub fn nodes_from(&self, first: &NodeName) -> impl Iterator<Item = &Node> {
         self.nodes.range(first.clone()..).chain(self.nodes.range(..first.clone())).map(|(_, node)| node.as_ref())
@@ -149,40 +160,6 @@ impl State {
         }
     }
 
-    pub(super) fn snapshot(&self, now: Timestamp) -> Snapshot<'_> {
-        let (config, reservations) = (&self.config, &self.site.reservations);
-        let (nodes, started) = (self.nodes().collect(), self.jobs.started().collect());
-        let usage = self.usage.iter().map(|(payer, used)| (payer, &**used)).collect();
-        Snapshot { now, config, reservations, nodes, started, accounts: &self.accounts, usage }
-    }
-
-    /// The priority of the job's place in the queue, if fair share has moved it and it has not changed since.
-    pub fn place_of(&self, job: &Job) -> Option<u32> {
-        self.places.get(&job.id).filter(|(own, _)| job.is_ready() && *own == job.priority()).map(|(_, place)| *place)
-    }
-
-    pub fn is_changed_by(&self, plan: &Plan) -> bool {
-        let Plan { victims, starts, resumes, waits, places, stale_at } = plan;
-        !(victims.is_empty() && starts.is_empty() && resumes.is_empty() && waits.is_empty())
-            || (places, stale_at) != (&self.places, &self.stale_at)
-    }
-
-    pub(super) fn note_plan(&mut self, places: Arc<Places>, stale_at: Option<Timestamp>) {
-        self.revision += u64::from(!places.is_empty() || !self.places.is_empty() || stale_at != self.stale_at);
-        (self.places, self.stale_at) = (places, stale_at);
-    }
-
-    pub(super) fn note_stale_plan(&mut self, now: Timestamp) {
-        if self.stale_at.take_if(|at| *at <= now).is_some() {
-            self.note_change();
-        }
-    }
-
-    pub fn plan(&self, now: Timestamp) -> Proposal {
-        let plan = self.jobs.need_plans().then(|| drover_scheduler::plan(&self.snapshot(now), self.jobs.queue()));
-        Proposal { plan: plan.unwrap_or_default(), rules_revision: self.rules_revision }
-    }
-
     pub(super) fn next_job_id(&self) -> JobId {
         JobId(self.last_job_id + 1)
     }
@@ -202,7 +179,9 @@ impl State {
     pub(super) fn put_node(&mut self, node: Arc<Node>, matters_to_plans: bool) {
         self.nodes.insert(node.name.clone(), node);
         self.revision += 1;
-        self.plan_revision += u64::from(matters_to_plans);
+        if matters_to_plans {
+            (self.plan_revision, self.specimens) = (self.plan_revision + 1, Arc::default());
+        }
     }
 
     pub(super) fn remove_node(&mut self, name: &NodeName) {
@@ -211,7 +190,7 @@ impl State {
     }
 
     pub(super) fn note_new_rules(&mut self) {
-        self.rules_revision += 1;
+        (self.rules_revision, self.specimens) = (self.rules_revision + 1, Arc::default());
         self.note_change();
     }
 

@@ -2,7 +2,9 @@
 
 use drover_model::api::Charge;
 use drover_model::link::{Command, StepResult};
-use drover_model::{Cause, Ending, Exit, Gpus, Job, JobState, NodeName, Refusal, Step, StepId, StepRequest, limits};
+use drover_model::{
+    Cause, Ending, Exit, Gpus, Job, JobState, NodeName, NodeTraffic, Refusal, Step, StepId, StepRequest, limits,
+};
 
 use super::{Answer, Core};
 
@@ -88,26 +90,37 @@ impl Core {
     }
 
     pub(super) fn take_step_result(&mut self, job: &mut Job, node: &NodeName, result: StepResult) {
-        let Some(mut step) = copy_of_step(job, result.step) else { return };
-        let Some(index) = step.share_index(node).filter(|index| !step.shares[*index].done) else { return };
-        step.shares[index].done = true;
-        step.exit = step.exit.max(result.exit);
-        step.usage = step.usage.with(result.usage);
-        step.interrupted |= result.interrupted;
-        if step.shares.iter().all(|share| share.done) {
-            let cause = match step.interrupted {
-                true => {
-                    // The script's own exit says nothing of a step that it left running.
-                    let of_job = job.cause().filter(|cause| !matches!(cause, Cause::Exited(_)));
-                    step.stop.as_ref().or(of_job).cloned().unwrap_or(Cause::Cancelled(job.owner.uid))
-                }
-                false if step.exit == Exit::OUT_OF_MEMORY => Cause::OutOfMemory,
-                false => Cause::Exited(step.exit),
-            };
-            let ending = Ending { at: result.at.max(step.started), cause };
-            self.note_end_of(job, &step, &ending);
-            step.ending = Some(ending);
+        let key = (job.attempt_id(), result.step);
+        let mut steps = job.attempt.iter_mut().flat_map(|attempt| &mut attempt.steps);
+        let Some(live) = steps.find(|step| step.id == result.step) else { return };
+        let Some(index) = live.share_index(node).filter(|index| !live.shares[*index].done) else { return };
+        // Both are changed in place, since a copy for each node of a wide step would add up.
+        let stored = self.effects.changes.steps.entry(key).or_insert_with(|| live.clone());
+        if let Some(traffic) = live.traffic.iter().find(|it| it.node == *node) {
+            NodeTraffic::record(&mut stored.traffic, node, traffic.traffic);
         }
+        for step in [&mut *live, stored] {
+            step.shares[index].done = true;
+            step.exit = step.exit.max(result.exit);
+            step.usage = step.usage.with(result.usage);
+            step.interrupted |= result.interrupted;
+        }
+        if !live.shares.iter().all(|share| share.done) {
+            return;
+        }
+        let mut step = live.clone();
+        let cause = match step.interrupted {
+            true => {
+                // The script's own exit says nothing of a step that it left running.
+                let of_job = job.cause().filter(|cause| !matches!(cause, Cause::Exited(_)));
+                step.stop.as_ref().or(of_job).cloned().unwrap_or(Cause::Cancelled(job.owner.uid))
+            }
+            false if step.exit == Exit::OUT_OF_MEMORY => Cause::OutOfMemory,
+            false => Cause::Exited(step.exit),
+        };
+        let ending = Ending { at: result.at.max(step.started), cause };
+        self.note_end_of(job, &step, &ending);
+        step.ending = Some(ending);
         self.save_step(job, step);
     }
 

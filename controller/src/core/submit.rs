@@ -34,6 +34,7 @@ impl Core {
         self.check_dependency(&job, &outcomes)?;
 
         self.effects.changes.submissions.push(Receipt { job: id, uid: job.owner.uid, key, payload });
+        self.specs.share(&mut job);
         self.give_up_if_too_late(&mut job);
         self.save_job(job);
         if has_dependency {

@@ -55,7 +55,8 @@ impl State {
                 "the nodes that it needs are out of service, reserved too often, or in a partition that is down".into()
             }))
         };
-        let (at, start) = drover_scheduler::foresee(&self.snapshot(now), self.jobs.queue(), &job).ok_or_else(stuck)?;
+        let (snapshot, queue, _) = self.view(now, None);
+        let (at, start) = drover_scheduler::foresee(&snapshot, queue, &job).ok_or_else(stuck)?;
         let cpus = start.shares.iter().map(|share| share.cpus).sum();
         let nodes = start.shares.into_iter().map(|share| share.node).collect();
         Ok(Trial { job: job.id, start: at, cpus, nodes, partition: start.partition })
@@ -63,16 +64,8 @@ impl State {
 
     fn nodes_for_cpus(&self, request: &Request, partitions: &[&Partition]) -> u32 {
         let tasks = request.min_cpus().div_ceil(request.task_cpus());
-        let offered = self.nodes().filter(|node| partitions.iter().any(|partition| partition.contains(&node.name)));
-        let mut most_tasks = 1;
-        for node in offered {
-            most_tasks = most_tasks.max(node.resources.cpus / request.task_cpus());
-            // Nearly every job is settled by the first node.
-            if most_tasks >= tasks {
-                break;
-            }
-        }
-        tasks.div_ceil(most_tasks)
+        let offered = self.specimens().filter(|node| partitions.iter().any(|partition| partition.contains(&node.name)));
+        tasks.div_ceil(offered.map(|node| node.resources.cpus / request.task_cpus()).fold(1, u32::max))
     }
 
     pub(super) fn vet(&self, spec: &mut JobSpec, owner: &User) -> Result<(), Refusal> {
@@ -98,15 +91,14 @@ impl State {
             let checks = partitions.iter().map(|it| drover_scheduler::check_possible(spec, &it.for_qos(qos), nodes));
             checks.reduce(Result::or).unwrap_or(Ok(()))
         };
-        let mut nodes: Vec<&Node> = self.nodes().collect();
-        check(&nodes).map_err(|refusal| spec.request.explain_crowding(refusal))?;
+        let possible = check(&Vec::from_iter(self.specimens())).or_else(|_| check(&Vec::from_iter(self.nodes())));
+        possible.map_err(|refusal| spec.request.explain_crowding(refusal))?;
         let Some(name) = &spec.reservation else { return Ok(()) };
         let reservation = self.reservation(name)?;
         if !reservation.admits(owner, spec.account.as_deref()) {
             return Err(Refusal::invalid(format!("Access denied to requested reservation: {name} is for others")));
         }
-        nodes.retain(|node| reservation.contains(&node.name));
-        check(&nodes)
+        check(&Vec::from_iter(self.nodes().filter(|node| reservation.contains(&node.name))))
             .map_err(|_| Refusal::unavailable(format!("the job does not fit on the nodes of reservation {name}")))
     }
 

@@ -62,6 +62,7 @@ pub struct Handle {
     pub statistics: Counters,
     pub examiner: Arc<Examiner>,
     pub connections: Connections,
+    pub payloads: super::payloads::Payloads,
 }
 
 fn unavailable() -> Status {

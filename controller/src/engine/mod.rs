@@ -1,6 +1,7 @@
 //! Store, then tell: the one task that feeds the core, commits what it changed, and only then lets anything out.
 
 mod handle;
+mod payloads;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -76,7 +77,7 @@ impl Engine {
         let (sender, inputs) = mpsc::channel(4 * BATCH);
         let snapshots = watch::Sender::new(Some(core.state().clone()));
         let reign = watch::Sender::new(Reign { epoch, grants_from: uptime() });
-        let (statistics, examiner, connections) = Default::default();
+        let (statistics, examiner, connections, payloads) = Default::default();
         let handle = Handle {
             inputs: sender,
             snapshots: snapshots.subscribe(),
@@ -85,6 +86,7 @@ impl Engine {
             statistics,
             examiner,
             connections,
+            payloads,
         };
         let (errands, queued) = mpsc::unbounded_channel();
         tokio::spawn(errands::run(queued, handle.clone(), store.clone()));
@@ -131,14 +133,23 @@ impl Engine {
     /// On an error the replies are dropped, which tells their callers to ask again.
     async fn turn(&mut self, batch: Vec<Input>) -> Result<(), StoreError> {
         let before = self.core.state().clone();
-        let (mut replies, mut discards) = (Vec::new(), Vec::new());
+        let (mut events, mut replies, mut discards) = (Vec::new(), Vec::new(), Vec::new());
         for input in batch {
             if let Input::Discard(discard, reply) = input {
                 discards.push(discard);
                 replies.push((reply, Ok(Answer::Done)));
                 continue;
             }
-            let Some((mut event, reply)) = self.admit(input) else { continue };
+            match (self.admit(input), events.last_mut()) {
+                (Some((Event::Report { node, report: Report::Attempt(report) }, None)), last) => match last {
+                    Some((Event::Progress(reports), None)) => reports.push((node, report)),
+                    _ => events.push((Event::Progress(vec![(node, report)]), None)),
+                },
+                (other, _) => events.extend(other),
+            }
+        }
+        self.look_up_keys(events.iter_mut().map(|(event, _)| event.substance())).await?;
+        for (mut event, reply) in events {
             self.look_up_the_past(event.substance()).await?;
             let answer = self.core.apply(now(), event);
             replies.extend(reply.map(|reply| (reply, answer)));
@@ -170,6 +181,9 @@ impl Engine {
             self.links.entry(void.name.clone()).and_modify(|link| link.orders = None);
             self.handle.connections.close(&void.name, &void.key);
         }
+        for receipt in effects.changes.submissions {
+            receipt.payload.into_iter().for_each(|payload| self.handle.payloads.keep(receipt.job, payload));
+        }
         let orders = effects.orders.into_iter().map(|(node, order)| (node, ToAgent::Order(order)));
         let directives = effects.directives.into_iter().map(|(node, it)| (node, ToAgent::Directive(it)));
         for (node, order) in directives.chain(orders) {
@@ -191,11 +205,22 @@ impl Engine {
         }
     }
 
+    async fn look_up_keys(&self, events: impl Iterator<Item = &mut Event>) -> Result<(), StoreError> {
+        let (mut keys, mut answers) = (Vec::new(), Vec::new());
+        for event in events {
+            if let Event::Submit { owner, submission, past } = event {
+                keys.push((owner.uid, submission.key.as_str()));
+                answers.push(&mut past.earlier);
+            }
+        }
+        answers.into_iter().zip(self.store.jobs_with_keys(&keys).await?).for_each(|(answer, job)| *answer = job);
+        Ok(())
+    }
+
     /// It is done here, between commits, so that no job can end unseen between the look-up and the event.
     async fn look_up_the_past(&self, event: &mut Event) -> Result<(), StoreError> {
         match event {
-            Event::Submit { owner, submission, past } => {
-                past.earlier = self.store.job_with_key(owner.uid, &submission.key).await?;
+            Event::Submit { submission, past, .. } => {
                 past.outcomes = self.outcomes_for(submission.dependency.iter()).await?;
             }
             Event::ChangeJob { change, past, .. } => match &change.edit {

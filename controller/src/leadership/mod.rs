@@ -3,11 +3,13 @@
 //! The leader may act for a tenure from before each beat. A standby takes over once it has seen the same beat for as
 //! long. So no two act at once, and no clocks are compared. Commits do not rely on this: they check the epoch.
 
+mod deafness;
 mod tenure;
 
 use std::time::Duration;
 
 use anyhow::ensure;
+pub use deafness::{Deafness, notice_deafness};
 use drover_model::lease::Uptime;
 use drover_transport::uptime;
 pub use tenure::Tenure;

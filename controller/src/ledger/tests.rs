@@ -29,7 +29,7 @@ fn job(node: &str, cpus: u32, submitted: i64, ran: Span) -> Job {
     };
     let owner = User { uid: 7, gid: 7, name: "ada".into() };
     Job {
-        attempt: Some(Attempt { started: at(ran.start), shares: vec![share], ..Attempt::default() }),
+        attempt: Some(Box::new(Attempt { started: at(ran.start), shares: vec![share], ..Attempt::default() })),
         ending: Some(Ending { at: at(ran.end), cause: Cause::Exited(Exit::SUCCESS) }),
         ..Job::new(JobId(1), owner, JobSpec::default(), at(submitted))
     }

@@ -20,6 +20,9 @@ const SQLITE_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL
 /// Every setting but `off` flushes before it answers, and a site may have chosen a stronger one than `on`.
 const POSTGRES_SETUP: &str = "SET client_min_messages = warning;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+/// Keys and digests are random, so each commit touches pages all over their indexes. A longer log lets many commits
+/// share the writing back of one.
+const SQLITE_WRITER: &str = "PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8192; PRAGMA temp_store = MEMORY";
 /// By this name the next leader finds the sessions that may hold locks.
 const NAME_THE_WRITER: &str = "SELECT set_config('application_name', 'drover writer ' || current_schema(), false)";
 
@@ -93,8 +96,9 @@ impl Pools {
                 .test_before_acquire(false)
                 .after_connect(move |connection, _| {
                     Box::pin(async move {
-                        if is_writer && !schema::is_sqlite(connection) {
-                            raw_sql(NAME_THE_WRITER).execute(&mut *connection).await?;
+                        if is_writer {
+                            let setup = if schema::is_sqlite(connection) { SQLITE_WRITER } else { NAME_THE_WRITER };
+                            raw_sql(setup).execute(&mut *connection).await?;
                         }
                         make_durable(connection).await
                     })

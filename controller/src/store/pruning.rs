@@ -33,7 +33,7 @@ impl Store {
     pub async fn old_jobs(&self, ended_before: Timestamp) -> Result<Option<Discard>, StoreError> {
         let sql = format!(
             "SELECT id FROM jobs WHERE ended_at < $1 AND (array_id IS NULL OR array_id NOT IN
-                 (SELECT array_id FROM jobs WHERE ended_at IS NULL AND array_id IS NOT NULL)) LIMIT {}",
+                 (SELECT array_id FROM jobs WHERE array_id IS NOT NULL AND COALESCE(ended_at, $1) >= $1)) LIMIT {}",
             Store::PAGE
         );
         let ids = sorted_ids(query_scalar(AssertSqlSafe(sql)).bind(ended_before.0).fetch_all(&self.readers()).await?);

@@ -1,16 +1,18 @@
 //! Reads the live state at a start, and ended jobs when someone asks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use drover_model::api::JobRecord;
 use drover_model::text::joined;
-use drover_model::{Job, JobId, Payload, Step};
+use drover_model::{Job, JobId, Step};
 use serde::de::DeserializeOwned;
 use serde_json::from_str;
 use sqlx::{AssertSqlSafe, query_as, query_scalar};
 
 use super::{Store, StoreError, signed};
-use crate::core::{Site, Stored};
+use crate::core::{Site, Specs, Stored};
+
+const PAGES_AT_ONCE: usize = 4;
 
 /// How much of each job to read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,10 +33,7 @@ impl Store {
             reservations: self.all("SELECT record FROM reservations").await?,
         };
         site.reservations.sort_by(|a, b| a.name.cmp(&b.name));
-        let mut jobs = Vec::new();
-        for page in self.live_jobs().await?.chunks(Store::PAGE) {
-            jobs.extend(self.records(page, Which::default()).await?.into_iter().map(|record| record.job));
-        }
+        let jobs = self.load_jobs().await?;
         let accounts = self.accounts().await?.into();
         let skipped: Vec<(i64, i64)> =
             query_as("SELECT first_skipped_id, last_skipped_id FROM restores").fetch_all(&self.readers()).await?;
@@ -60,23 +59,23 @@ impl Store {
         Ok(sorted_ids(query_scalar("SELECT id FROM jobs WHERE ended_at IS NULL").fetch_all(&self.readers()).await?))
     }
 
-    pub async fn job_with_key(&self, uid: u32, key: &str) -> Result<Option<JobId>, StoreError> {
-        if key.contains('\0') {
-            return Ok(None);
+    /// Several pages are read at once, which keeps the database and more than one core busy.
+    async fn load_jobs(&self) -> Result<Vec<Job>, StoreError> {
+        let ids = self.live_jobs().await?;
+        let (mut jobs, mut specs, mut reading) = (Vec::with_capacity(ids.len()), Specs::default(), VecDeque::new());
+        let mut pages = ids.chunks(Store::PAGE).map(|page| {
+            let (store, page) = (self.clone(), page.to_vec());
+            tokio::spawn(async move { store.records(&page, Which::default()).await })
+        });
+        reading.extend(pages.by_ref().take(PAGES_AT_ONCE));
+        while let Some(page) = reading.pop_front() {
+            for JobRecord { mut job, .. } in page.await.map_err(|_| sqlx::Error::WorkerCrashed)?? {
+                specs.share(&mut job);
+                jobs.push(job);
+            }
+            reading.extend(pages.next());
         }
-        let sql = "SELECT job_id FROM submissions WHERE uid = $1 AND submission_key = $2";
-        Ok(sorted_ids(query_scalar(sql).bind(i64::from(uid)).bind(key).fetch_all(&self.writer()).await?).pop())
-    }
-
-    pub async fn payload(&self, job: JobId) -> Result<Payload, StoreError> {
-        let sql = "SELECT s.content, a.content, e.content FROM submissions
-                   JOIN contents s ON s.digest = script
-                   JOIN contents a ON a.digest = arguments
-                   JOIN contents e ON e.digest = environment
-                   WHERE job_id = $1";
-        let row = query_as(sql).bind(signed(job.0)).fetch_optional(&self.readers()).await?;
-        row.map(|(script, arguments, environment)| Payload { script, arguments, environment })
-            .ok_or(StoreError::NoPayload(job))
+        Ok(jobs)
     }
 
     /// The records of those of `ids` that exist, by id and then by attempt.

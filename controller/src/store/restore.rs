@@ -8,7 +8,7 @@ use drover_model::{Job, JobHold, JobId};
 use sqlx::{AnyConnection, Connection, query, query_as, raw_sql};
 
 use super::backup::{about, check_that_nobody_leads, is_unused, unsuitable};
-use super::connect::{claim, connect, make_durable, sqlite_url};
+use super::connect::{claim, connect, make_durable, sqlite_file, sqlite_url};
 use super::schema::{SCHEMA, migrate, version};
 use super::tables::copy_tables;
 use super::{Backup, Store, StoreError, signed};
@@ -18,6 +18,8 @@ use crate::now;
 /// More than a controller can give out.
 const IDS_PER_SECOND: u64 = 20_000;
 const LEAST_SKIP: u64 = 1_000_000;
+/// A job that has gone on has used numbers for steps and signals which its shepherds would not take again.
+const SKIPPED_STEPS_AND_SIGNALS: u32 = 100_000;
 
 pub struct Wishes<'a> {
     /// Even a database that has jobs or nodes.
@@ -33,12 +35,33 @@ pub struct Restored {
     pub next_job_id: JobId,
 }
 
+fn for_review(mut job: Job) -> Job {
+    // The job of a lone srun ends with its step 0.
+    let is_lone_srun = job.spec.batch.is_none() && job.spec.allocation.is_none();
+    if let Some(attempt) = &mut job.attempt {
+        attempt.signals_sent = attempt.signals_sent.saturating_add(SKIPPED_STEPS_AND_SIGNALS);
+        if attempt.next_step > 0 || !is_lone_srun {
+            attempt.next_step = attempt.next_step.saturating_add(SKIPPED_STEPS_AND_SIGNALS);
+        }
+    }
+    Job { hold: job.hold.or(Some(JobHold::Administrator)), is_restored: true, ..job }
+}
+
 impl Backup {
     /// The database changes in one transaction, once the backup has been seen to load.
     pub async fn restore(mut self, url: &str, wishes: Wishes<'_>) -> Result<Restored, StoreError> {
         let (url, _claim) = claim(url)?;
-        let mut target = connect(&url).await?;
-        let is_in_use = !is_unused(&mut target).await?;
+        let look = async {
+            let mut target = connect(&url).await?;
+            Ok((!is_unused(&mut target).await?, target))
+        };
+        let (is_in_use, mut target) = match (look.await, sqlite_file(&url)?) {
+            (Err(StoreError::Database(error)), Some(file)) => {
+                let advice = "move it aside, with its -wal and -shm files";
+                return unsuitable(format!("{} cannot be read ({error}); {advice}", file.display()));
+            }
+            (outcome, _) => outcome?,
+        };
         check_that_nobody_leads(&mut target).await?;
         if is_in_use && !wishes.replaces {
             return unsuitable("the database has jobs or nodes; --force replaces them");
@@ -96,11 +119,16 @@ impl Backup {
         let store = Store::open(draft).await?;
         let (epoch, stored) = (store.lead("restore").await?, store.load().await?);
         let held_jobs = stored.jobs.iter().map(|job| u64::from(job.count())).sum();
-        let hold = |job: Job| Job { hold: job.hold.or(Some(JobHold::Administrator)), is_restored: true, ..job };
+        let jobs = Vec::from_iter(stored.jobs.into_iter().map(for_review).map(Arc::new));
         let taken = self.taken_at.format(&jiff::tz::TimeZone::system());
         let text = format!("the database was restored from a backup of {taken}, and its jobs are held for review");
         let changes = Changes {
-            jobs: stored.jobs.into_iter().map(|job| (job.id, Arc::new(hold(job)))).collect(),
+            attempts: jobs
+                .iter()
+                .filter(|job| job.attempt.is_some())
+                .map(|job| (job.attempt_id(), job.clone()))
+                .collect(),
+            jobs: jobs.into_iter().map(|job| (job.id, job)).collect(),
             timeline: vec![Entry::new(now(), EntryKind::Warning, text)],
             ..Changes::default()
         };

@@ -20,7 +20,11 @@ pub async fn a_backup_comes_back_whole_with_its_jobs_held(url: &str) {
 
     let (before, after) = (open(&old).await.0, open(url).await.0);
     let (expected, skipped_ids) = (before.load().await.unwrap(), vec![JobId(6)..=JobId(1_999_999)]);
-    let held = |job: &Job| Job { hold: job.hold.or(Some(JobHold::Administrator)), is_restored: true, ..job.clone() };
+    let held = |job: &Job| {
+        let mut job = Job { hold: job.hold.or(Some(JobHold::Administrator)), is_restored: true, ..job.clone() };
+        job.attempt.iter_mut().flat_map(|it| [&mut it.next_step, &mut it.signals_sent]).for_each(|it| *it += 100_000);
+        job
+    };
     let jobs = expected.jobs.iter().map(held).collect();
     assert_eq!(after.load().await.unwrap(), Stored { jobs, last_job_id: 1_999_999, skipped_ids, ..expected });
     assert!(after.payload(JobId(1)).await.unwrap() == before.payload(JobId(1)).await.unwrap());

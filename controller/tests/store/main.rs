@@ -49,6 +49,7 @@ macro_rules! on_both_databases {
 on_both_databases!(
     the_live_state_reads_back_after_a_restart,
     all_that_a_job_waits_for_reads_back,
+    a_large_commit_reads_back_whole_and_in_order,
     the_site_reads_back_in_its_order_and_is_replaced_whole,
     an_ended_job_leaves_the_live_state_and_keeps_its_history,
     parts_of_an_array_are_found_by_their_indices,
@@ -105,6 +106,21 @@ async fn the_live_state_reads_back_after_a_restart(url: &str) {
     let (changes, stored) = sample();
     store.commit(epoch, &changes).await.unwrap();
     assert_eq!(open(url).await.0.load().await.unwrap(), stored);
+}
+
+/// It takes statements of every size, and more pages than are read at once.
+async fn a_large_commit_reads_back_whole_and_in_order(url: &str) {
+    const COUNT: u64 = 20 * 128 + 16 + 4 + 1;
+    let ((store, epoch), key) = (open(url).await, |id: u64| format!("key{id}"));
+    let submissions = (1..=COUNT).map(|id| receipt(id, id as u32 % 3, &key(id))).collect();
+    store.commit(epoch, &Changes { submissions, ..saving(&Vec::from_iter((1..=COUNT).map(pending))) }).await.unwrap();
+    let jobs = Vec::from_iter((1..=COUNT).map(|id| if id % 7 == 0 { pending(id) } else { running(id) }));
+    store.commit(epoch, &saving(&jobs)).await.unwrap();
+    assert!(store.load().await.unwrap().jobs == jobs);
+
+    let keys = Vec::from_iter((1..=75).map(key));
+    let found = store.jobs_with_keys(&Vec::from_iter(keys.iter().map(|key| (1, key.as_str())))).await.unwrap();
+    assert_eq!(found, Vec::from_iter((1..=75).map(|id| (id % 3 == 1).then_some(JobId(id)))));
 }
 
 async fn all_that_a_job_waits_for_reads_back(url: &str) {

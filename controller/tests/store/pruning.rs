@@ -23,6 +23,8 @@ pub async fn old_jobs_go_with_all_that_only_they_use(url: &str) {
 
     prune().await;
     assert_eq!((counts().await, store.old_jobs(Timestamp(5000)).await.unwrap()), ([3, 3, 2], None));
+    store.commit(epoch, &saving(&[over(element("0", 1), 6000)])).await.unwrap();
+    assert_eq!(store.old_jobs(Timestamp(5000)).await.unwrap(), None, "an array would go in part");
     store.commit(epoch, &saving(&[over(element("0", 1), 4000)])).await.unwrap();
     // It is requeued between being found and being deleted.
     let found = store.old_jobs(Timestamp(5000)).await.unwrap().unwrap();

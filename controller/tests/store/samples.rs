@@ -65,7 +65,7 @@ pub fn running(id: u64) -> Job {
     let steps = [StepId::Batch, StepId::Number(2), StepId::Number(10)].map(|id| step(id, None)).into();
     let faults = vec![Fault { detail: "down".into(), ..Fault::new(&node_name(), "", Timestamp(2500)) }];
     Job {
-        attempt: Some(Attempt { started: Timestamp(2000), shares, steps, faults, ..Attempt::default() }),
+        attempt: Some(Box::new(Attempt { started: Timestamp(2000), shares, steps, faults, ..Attempt::default() })),
         ..pending(id)
     }
 }

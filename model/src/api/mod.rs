@@ -95,6 +95,8 @@ pub struct JobFilter {
     /// Starts are foreseen much further down the queue than plans do by themselves.
     pub with_forecasts: bool,
     pub with_merits: bool,
+    /// The reader can fill in a description that an earlier job of the listing had.
+    pub without_repeats: bool,
 }
 
 impl JobFilter {

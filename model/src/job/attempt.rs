@@ -5,52 +5,54 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::sparse::sparse;
 use crate::{JobState, Megabytes, NodeName, Resources, Step, StepId, TimeLimit, Timestamp, Usage};
 
-/// One run of a job on a set of nodes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Attempt {
-    pub started: Timestamp,
-    /// Sorted by node. The first runs the batch script.
-    pub shares: Vec<Share>,
-    /// The steps that have not ended. They are stored in rows of their own.
-    #[serde(skip)]
-    pub steps: Vec<Step>,
-    pub next_step: u32,
-    /// Numbers the signals, so that a repeated order does not signal twice.
-    pub signals_sent: u32,
-    /// How the step that the job exists for ended: the batch script, or the step of a lone `srun`.
-    pub exit: Option<Exit>,
-    /// The worst exit of any `srun` step.
-    pub derived_exit: Exit,
-    pub last_failed_step: Option<Timestamp>,
-    /// The latest fault of each of its nodes, for each check.
-    pub faults: Vec<Fault>,
-    /// Which of several partitions it runs in.
-    pub partition: Option<String>,
-    /// The limit that it was started with, where that is not the job's own.
-    pub time_limit: Option<TimeLimit>,
-    /// It started ahead of a job that was waiting.
-    pub is_backfilled: bool,
-    /// What it counts against limits, and what it is billed, as things stood at its start.
-    pub held: crate::accounts::Tres,
-    pub billing: Option<crate::sharing::Billing>,
-    pub stage: Stage,
-    pub suspended_since: Option<Timestamp>,
-    /// The length of all earlier suspensions.
-    pub suspended_for: Duration,
-    /// The highest percentage of the time limit that mail has told of.
-    pub mailed_percent: u8,
-    /// Of the steps that have ended.
-    pub usage: Usage,
-    /// The defaults for communication libraries, on all its nodes.
-    pub network: Vec<crate::variables::Variable>,
-    /// Of the nodes with RDMA on which it has stopped.
-    pub traffic: Vec<crate::NodeTraffic>,
-    pub hang: Option<crate::hang::Hang>,
-    pub preemption: Option<crate::preemption::Preemption>,
-    pub lease: Option<crate::lease::LeaseRecord>,
+sparse! {
+    /// One run of a job on a set of nodes.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct Attempt {
+        pub started: Timestamp,
+        /// Sorted by node. The first runs the batch script.
+        pub shares: Vec<Share>,
+        /// The steps that have not ended. They are stored in rows of their own.
+        #[serde(skip)]
+        pub steps: Vec<Step>,
+        pub next_step: u32,
+        /// Numbers the signals, so that a repeated order does not signal twice.
+        pub signals_sent: u32,
+        /// How the step that the job exists for ended: the batch script, or the step of a lone `srun`.
+        pub exit: Option<Exit>,
+        /// The worst exit of any `srun` step.
+        pub derived_exit: Exit,
+        pub last_failed_step: Option<Timestamp>,
+        /// The latest fault of each of its nodes, for each check.
+        pub faults: Vec<Fault>,
+        /// Which of several partitions it runs in.
+        pub partition: Option<String>,
+        /// The limit that it was started with, where that is not the job's own.
+        pub time_limit: Option<TimeLimit>,
+        /// It started ahead of a job that was waiting.
+        pub is_backfilled: bool,
+        /// What it counts against limits, and what it is billed, as things stood at its start.
+        pub held: crate::accounts::Tres,
+        pub billing: Option<crate::sharing::Billing>,
+        pub stage: Stage,
+        pub suspended_since: Option<Timestamp>,
+        /// The length of all earlier suspensions.
+        pub suspended_for: Duration,
+        /// The highest percentage of the time limit that mail has told of.
+        pub mailed_percent: u8,
+        /// Of the steps that have ended.
+        pub usage: Usage,
+        /// The defaults for communication libraries, on all its nodes.
+        pub network: Vec<crate::variables::Variable>,
+        /// Of the nodes with RDMA on which it has stopped.
+        pub traffic: Vec<crate::NodeTraffic>,
+        pub hang: Option<crate::hang::Hang>,
+        pub preemption: Option<crate::preemption::Preemption>,
+        pub lease: Option<crate::lease::LeaseRecord>,
+    }
 }
 
 /// Where an attempt stands with the controller's probes, prolog and epilog.

@@ -31,9 +31,9 @@ pub struct Job {
     /// The node through which the attempt before this one failed.
     #[serde(default)]
     pub lost_to: Option<NodeName>,
-    /// Attempts are stored in rows of their own.
+    /// Attempts are stored in rows of their own. It is larger than all the rest, and most jobs have none.
     #[serde(skip)]
-    pub attempt: Option<Attempt>,
+    pub attempt: Option<Box<Attempt>>,
     pub ending: Option<Ending>,
     /// Why the scheduler's last pass did not start the job.
     #[serde(skip)]

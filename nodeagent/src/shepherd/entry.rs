@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::sync::LazyLock;
 
 use drover_model::StepId;
 use drover_model::tasks::Assignment;
@@ -10,6 +11,11 @@ use nix::unistd::{self, Gid, Pid, Uid};
 use super::enclosure::{HELPERS, StepLimits};
 use super::launch::{Complaint, Launcher, Stdio, failed_to};
 use crate::cgroups::Cgroup;
+
+const SHIELD: &str = "/proc/self/oom_score_adj";
+
+/// An agent may be shielded from the kernel's OOM killer. A job that inherited that would hang at its limit.
+pub static IS_SHIELDED: LazyLock<bool> = LazyLock::new(|| fs::read(SHIELD).is_ok_and(|score| score.starts_with(b"-")));
 
 impl Launcher {
     pub fn for_step(&self, id: StepId, limits: StepLimits) -> Launcher {
@@ -59,9 +65,7 @@ impl Launcher {
 
     fn change_ids(&self, set_uid: fn(Uid) -> nix::Result<()>) -> Result<(), Complaint> {
         let Assignment { account, launch, .. } = &*self.assignment;
-        // An agent may be shielded from the kernel's OOM killer. A job that inherited that would hang at its limit.
-        const SHIELD: &str = "/proc/self/oom_score_adj";
-        if fs::read(SHIELD).is_ok_and(|score| score.starts_with(b"-")) {
+        if *IS_SHIELDED {
             fs::write(SHIELD, "0").ok();
         }
         let change = || {

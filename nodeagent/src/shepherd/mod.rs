@@ -1,4 +1,4 @@
-//! The shepherd: one process with one thread for each attempt on each node.
+//! The shepherd: one process with one thread for each attempt on each node. Afterwards it may be given another.
 //!
 //! It is a subreaper, so every process of the job stays below it, even one that daemonises. It depends on neither the
 //! agent nor the controller: it enforces the time limit itself, and keeps results until they are acknowledged.
@@ -75,11 +75,23 @@ const SAVE_AFTER: Duration = Duration::from_secs(1);
 const TIME_FOR_LAST_HOOKS: Duration = Duration::from_secs(5);
 const KILL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Takes an assignment from `agent`, sees it through, and returns the process's exit status.
+/// Takes assignments from `agent`, sees each through, and returns the process's exit status.
 pub fn run(agent: UnixStream, spool: &Spool) -> u8 {
     nix::sys::prctl::set_name(c"drover-shepherd").ok();
-    let outcome = Shepherd::settle(agent, spool).and_then(|shepherd| shepherd.map_or(Ok(()), Shepherd::tend));
-    outcome.inspect_err(|error| tracing::error!("a shepherd failed: {error:#}")).map_or(1, |()| 0)
+    serve(agent, spool).inspect_err(|error| tracing::error!("a shepherd failed: {error:#}")).map_or(1, |()| 0)
+}
+
+fn serve(agent: UnixStream, spool: &Spool) -> anyhow::Result<()> {
+    nix::sys::prctl::set_child_subreaper(true)?;
+    std::sync::LazyLock::force(&entry::IS_SHIELDED);
+    let mut agent = Connection::new(agent)?;
+    while let Some(shepherd) = Shepherd::settle(agent, spool)?
+        && let Some(same) = shepherd.tend()?
+    {
+        agent = same;
+        agent.send(Progress::default());
+    }
+    Ok(())
 }
 
 struct Shepherd {
@@ -91,6 +103,8 @@ struct Shepherd {
     home: Home,
     signals: SignalFd,
     agent: Option<Connection>,
+    /// By a later agent, which may be of another version.
+    is_adopted: bool,
     /// Connections that have yet to say what they are for.
     newcomers: Vec<Connection>,
     /// Those that wait for the prolog, for the end of a suspension, or for the step that they came to watch.
@@ -121,9 +135,7 @@ struct Shepherd {
 
 impl Shepherd {
     /// `None` if there is nothing for this process to do after all.
-    fn settle(agent: UnixStream, spool: &Spool) -> anyhow::Result<Option<Shepherd>> {
-        nix::sys::prctl::set_child_subreaper(true)?;
-        let mut agent = Connection::new(agent)?;
+    fn settle(mut agent: Connection, spool: &Spool) -> anyhow::Result<Option<Shepherd>> {
         let Some(ToShepherd::Assign(mut assignment)) = agent.wait_for_message() else { return Ok(None) };
         let home = match Home::claim(spool, &assignment) {
             Ok(Some(home)) => home,
@@ -167,6 +179,7 @@ impl Shepherd {
             },
             home,
             agent: Some(agent),
+            is_adopted: false,
             newcomers: Vec::new(),
             guests: Vec::new(),
             exits: Exits::default(),
@@ -187,7 +200,8 @@ impl Shepherd {
         }))
     }
 
-    fn tend(mut self) -> anyhow::Result<()> {
+    /// Gives the line to the agent back, if it is fit for another attempt.
+    fn tend(mut self) -> anyhow::Result<Option<Connection>> {
         let mut is_evicted = false;
         loop {
             while let Some(signal) = self.signals.read_signal()? {
@@ -207,7 +221,7 @@ impl Shepherd {
             self.spent_cgroups.retain(|cgroup| !cgroup.remove());
             if self.is_released {
                 self.home.remove();
-                return Ok(());
+                return Ok(self.agent.filter(|_| !self.is_adopted && !is_evicted));
             }
             if self.progress.stopped {
                 let save_at = *self.save_at.get_or_insert_with(|| Instant::now() + SAVE_AFTER);
@@ -218,7 +232,7 @@ impl Shepherd {
                         self.home.save(self.progress.clone()).is_err_and(|error| error.kind() == ErrorKind::NotFound);
                 }
                 if is_evicted {
-                    return Ok(());
+                    return Ok(None);
                 }
             }
             self.wait();

@@ -23,7 +23,7 @@ impl Shepherd {
             connection.transfer();
             match connection.next_message() {
                 Some(ToShepherd::Adopt) => {
-                    (self.agent, self.told) = (Some(connection), None);
+                    (self.agent, self.told, self.is_adopted) = (Some(connection), None, true);
                     self.lease().into_iter().for_each(|lease| lease.note_adoption(uptime()));
                 }
                 Some(ToShepherd::Serve(attach)) => self.guests.push((connection, *attach)),
@@ -104,8 +104,9 @@ impl Shepherd {
             Command::Stop(Stop { cause, grace }) => self.stop(&cause, grace),
             Command::StopStep(id) => match self.steps.get_mut(&id) {
                 Some(step) => step.cancel(),
-                // It was never launched here, and now never will be.
-                None if self.finished_steps.insert(id) => {
+                // It was never launched here, and now never will be. Or a restored database has forgotten its end.
+                None if self.progress.steps.iter().all(|result| result.step != id) => {
+                    self.finished_steps.insert(id);
                     self.progress.steps.push(StepResult::cut_short(id, Exit::SUCCESS, now()));
                 }
                 None => {}

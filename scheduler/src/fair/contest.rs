@@ -23,7 +23,7 @@ use crate::quota::Claimant;
 /// A job that runs or is about to is charged so far ahead. Its time limit would reward people for lying.
 const ADVANCE: Duration = Duration::from_secs(3600);
 /// From so many waiting jobs on, their age must not let a user have the cluster alone.
-const BACKLOG: u64 = 100;
+pub const BACKLOG: u64 = 100;
 
 /// A job of a user, or the best job beneath a branch. The least is next.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -121,14 +121,15 @@ impl<'a> Contest<'a> {
             ratings: Vec::with_capacity(queue.len()),
             admitted: 0,
         };
-        contest.count_rivals(queue);
+        contest.count_rivals(snapshot, queue);
         contest.rate_jobs(queue);
         contest
     }
 
-    fn count_rivals(&mut self, queue: &[Turn]) {
+    fn count_rivals(&mut self, snapshot: &Snapshot, queue: &[Turn]) {
         for (turn, lane) in queue.iter().zip(&self.lanes).filter(|(turn, _)| turn.is_last) {
-            self.corners[lane.branch].waiting += u64::from(turn.job.count());
+            let unseen = snapshot.unseen.get(&turn.job.id).copied().unwrap_or(0);
+            self.corners[lane.branch].waiting += u64::from(turn.job.count()) + unseen;
         }
         let (mut users, mut rates) = (0.0, 0.0);
         for (index, branch) in self.tree.branches.iter().enumerate().rev() {

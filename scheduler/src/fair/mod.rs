@@ -9,6 +9,7 @@ mod turns;
 
 use std::time::Duration;
 
+pub use contest::BACKLOG;
 use drover_model::accounts::{Accounts, AssociationKey, QosFlag, Resource};
 use drover_model::config::Config;
 use drover_model::sharing::{Consumption, HalfLife, Payer};

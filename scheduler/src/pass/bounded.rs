@@ -120,7 +120,7 @@ impl<'a> Pass<'_, 'a> {
     pub(super) fn spare_gpus(&self, wishes: &mut [Wish<'a>]) {
         for wish in wishes.iter_mut().filter(|wish| self.is_sparing && wish.request.min_gpus() == 0) {
             wish.spares_gpus = true;
-            wish.spares_gpus = keeps_strictly(&wish.partition.portions) || self.could_fit(wish, |_| true);
+            wish.spares_gpus = keeps_strictly(&wish.partition.portions) || self.fits_when_idle(wish);
         }
     }
 

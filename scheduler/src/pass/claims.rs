@@ -43,6 +43,7 @@ impl<'s, 'a> Pass<'s, 'a> {
             vague_promises: 0,
             promised: Default::default(),
             misfits: 0,
+            shapes: Default::default(),
             last_misfits: Default::default(),
             has_preemption: config.has_preemption(snapshot.accounts),
             preempted: Default::default(),

@@ -9,6 +9,7 @@ mod census;
 mod claims;
 mod forecast;
 mod preempt;
+mod shapes;
 mod victims;
 mod wait;
 mod walk;
@@ -21,13 +22,16 @@ use foldhash::{HashMap, HashSet};
 use preempt::Way;
 pub use walk::Reach;
 
+use crate::place::least_gpus;
 use crate::quota::{Breach, Tally};
 use crate::slot::{Gone, HORIZON, Slot, Span};
 use crate::wish::{Line, Wish, whole_minutes};
 use crate::{Plan, Snapshot, Start};
 
-/// Jobs of so many shapes may fail to fit before a pass gives up on the rest.
+/// Jobs of so many shapes may fail to fit before a pass gives up on the rest. Each looks at every node, so beyond
+/// `MANY_NODES` they are fewer.
 const MAX_MISFITS: usize = 1000;
+const MANY_NODES: usize = 2000;
 
 pub struct Pass<'s, 'a> {
     snapshot: &'s Snapshot<'a>,
@@ -54,6 +58,7 @@ pub struct Pass<'s, 'a> {
     /// How many of those got no date, and so use up none of `backfill_depth`.
     vague_promises: usize,
     misfits: usize,
+    shapes: shapes::Shapes<'a>,
     /// By uid, with how many jobs had been started by then.
     last_misfits: HashMap<u32, (&'a Job, Reason, usize)>,
     has_preemption: bool,
@@ -108,7 +113,8 @@ impl<'a> Pass<'_, 'a> {
                 || licenses.any(|license| self.contended_licenses.contains(license.name.as_str()))
         };
         (self.snapshot.config.backfill_depth == 0 && wishes.iter().all(is_behind))
-            || (self.misfits >= MAX_MISFITS && wishes.iter().all(is_in_some_line))
+            || (self.misfits * self.slots.len().max(MANY_NODES) >= MAX_MISFITS * MANY_NODES
+                && wishes.iter().all(is_in_some_line))
     }
 
     /// `None` if there is no room for the job, and none can be made.
@@ -195,7 +201,18 @@ impl<'a> Pass<'_, 'a> {
                 && wish.suits(slot)
                 && wish.barriers(slot, span).next().is_none()
         };
-        self.place_within_limits(wish, may_use, |slot| self.room_for(wish, slot, span, gone))
+        // Most nodes of a busy cluster are ruled out by a count, which takes no copy of their room.
+        let (cpus, gpus, now) = (wish.request.task_cpus(), least_gpus(&wish.request), self.snapshot.now);
+        let worth_a_look =
+            if span.start <= now && gone.is_empty() { self.slots_worth_a_look(wish) } else { &self.slots };
+        if worth_a_look.is_empty() {
+            return Err(None);
+        }
+        let may_do = |slot: &Slot<'a>| {
+            worth_a_look.as_ptr_range().contains(&std::ptr::from_ref(slot))
+                && (!gone.is_empty() || slot.has_at(span.start, now, cpus, gpus))
+        };
+        self.place_within_limits(wish, may_use, |slot| may_do(slot).then(|| self.room_for(wish, slot, span, gone))?)
     }
 
     fn room_for(&self, wish: &Wish<'a>, slot: &Slot<'a>, span: &Span, gone: &Gone) -> Option<crate::Room> {

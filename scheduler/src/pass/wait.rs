@@ -20,7 +20,7 @@ impl<'a> Pass<'_, 'a> {
     pub(super) fn wait(&mut self, job: &'a Job, mut wishes: Vec<Wish<'a>>) -> Outlook {
         let now = self.snapshot.now;
         // A job that must wait for a repair, or for a limit, holds nobody up.
-        wishes.retain(|wish| self.could_fit(wish, |_| true));
+        wishes.retain(|wish| self.fits_when_idle(wish));
         let wishes = match without_breaches(wishes, |wish| self.breach_when_placed(wish)) {
             Ok(open) => open,
             Err(reason) => return (reason, None),

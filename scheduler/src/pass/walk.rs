@@ -5,12 +5,14 @@ use foldhash::HashMap;
 
 use super::{Outlook, Pass};
 use crate::fair::{LONG_WAIT, Order, Turn};
-use crate::{Plan, Snapshot, Wait};
+use crate::{MAX_STARTS, Plan, Snapshot, Wait};
 
 /// How far a walk goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
     Whole,
+    /// The whole, unless a plan is full before.
+    Plan,
     /// For as long as a job might start.
     Starts,
     Before(JobId),
@@ -21,7 +23,7 @@ impl<'s, 'a> Pass<'s, 'a> {
     pub fn over(snapshot: &'s Snapshot<'a>, queue: impl IntoIterator<Item = &'a Job>, reach: Reach) -> Self {
         let mut pass = Pass::new(snapshot);
         let order = Order::new(snapshot, queue);
-        pass.walk(if reach == Reach::Whole { order } else { order.without_places() }, reach);
+        pass.walk(if reach == Reach::Plan { order } else { order.without_places() }, reach);
         pass
     }
 
@@ -68,7 +70,8 @@ impl<'s, 'a> Pass<'s, 'a> {
                     }
                 }
             }
-            if is_last && reach == Reach::Through(job.id) {
+            let is_full = reach == Reach::Plan && self.plan.starts.len() >= MAX_STARTS;
+            if is_full || (is_last && reach == Reach::Through(job.id)) {
                 break;
             }
         }

@@ -153,6 +153,7 @@ impl<'r> Machine<'r> {
             started: self.running.values().map(Box::as_ref).collect(),
             accounts: &self.setup.accounts,
             usage: self.usage.iter().collect(),
+            unseen: Default::default(),
         };
         let plan = plan_starts(&snapshot, self.queue.values().map(Box::as_ref));
         plan.starts.into_iter().for_each(|start| self.start(start));
@@ -170,7 +171,7 @@ impl<'r> Machine<'r> {
         job.forget_outlook();
         self.used_cpus += logged.cpus;
         self.events.insert((self.now + i64::from(logged.run), Event::End(job.id)));
-        job.attempt = Some(Attempt { started: self.instant(), shares, is_backfilled, ..Attempt::default() });
+        job.attempt = Some(Box::new(Attempt { started: self.instant(), shares, is_backfilled, ..Attempt::default() }));
         self.running.insert(job.id, job);
     }
 

@@ -70,7 +70,19 @@ fn job(id: u64, request: Request) -> Job {
 fn plan_with(nodes: &[Node], reservations: &[Reservation], queue: &[Job]) -> Plan {
     let (config, nodes) = (&Config::default().with_file("queue_order = 'first_come'").unwrap(), nodes.iter().collect());
     let (accounts, usage) = (&Default::default(), Vec::new());
-    plan(&Snapshot { now: Timestamp(0), config, reservations, nodes, started: Vec::new(), accounts, usage }, queue)
+    plan(
+        &Snapshot {
+            now: Timestamp(0),
+            config,
+            reservations,
+            nodes,
+            started: Vec::new(),
+            accounts,
+            usage,
+            unseen: Default::default(),
+        },
+        queue,
+    )
 }
 
 fn plan_for(nodes: &[Node], queue: &[Job]) -> Plan {
@@ -213,7 +225,7 @@ fn refusals_name_the_limit() {
 fn running(words: &str) -> Job {
     let mut job = job(1, request(words));
     let shares = plan_for(&four_nodes(), std::slice::from_ref(&job)).starts.remove(0).shares;
-    job.attempt = Some(Attempt { shares, ..Attempt::default() });
+    job.attempt = Some(Box::new(Attempt { shares, ..Attempt::default() }));
     job
 }
 
@@ -321,7 +333,7 @@ proptest! {
                 prop_assert!(tasks_per_socket.is_none_or(|each| share.tasks <= each * sockets));
             }
             let planned: Vec<usize> = shares.iter().map(|share| share.tasks as usize).collect();
-            job.attempt = Some(Attempt { shares, ..Attempt::default() });
+            job.attempt = Some(Box::new(Attempt { shares, ..Attempt::default() }));
             let step = lay_out_step(&job, &StepRequest::default(), |_| None).unwrap();
             prop_assert_eq!(Vec::from_iter(step.iter().map(|share| share.ranks.len())), planned);
         }
@@ -336,13 +348,13 @@ proptest! {
         let plan = plan_for(&nodes, &queue);
         if let Some(Wait { attempt, forecast: Some(forecast), .. }) = plan.waits.iter().find(|wait| wait.forecast.is_some()) {
             let run = |start: &Start| {
-                let attempt = Some(Attempt { shares: start.shares.clone(), ..Attempt::default() });
+                let attempt = Some(Box::new(Attempt { shares: start.shares.clone(), ..Attempt::default() }));
                 Job { attempt, ..queue[start.attempt.job.0 as usize].clone() }
             };
             let still: Vec<Job> = plan.starts.iter().map(run).filter(|job| job.limit_reached() > Some(forecast.start)).collect();
             let (config, nodes, started) = (&Config::default(), nodes.iter().collect(), still.iter().collect());
             let (accounts, usage) = (&Default::default(), Vec::new());
-            let then = Snapshot { now: forecast.start, config, reservations: &[], nodes, started, accounts, usage };
+            let then = Snapshot { now: forecast.start, config, reservations: &[], nodes, started, accounts, usage, unseen: Default::default() };
             prop_assert_eq!(super::plan(&then, [&queue[attempt.job.0 as usize]]).starts.len(), 1);
         }
     }
@@ -359,7 +371,7 @@ proptest! {
         let mut job = job(1, request);
         if let Some(Start { shares, .. }) = plan_for(&nodes, std::slice::from_ref(&job)).starts.pop() {
             let tasks: Vec<usize> = shares.iter().map(|share| share.tasks as usize).collect();
-            job.attempt = Some(Attempt { shares, ..Attempt::default() });
+            job.attempt = Some(Box::new(Attempt { shares, ..Attempt::default() }));
             prop_assert_eq!(ranks(&job, &step("")).unwrap().iter().map(Vec::len).collect::<Vec<_>>(), tasks);
         }
     }

@@ -206,7 +206,7 @@ fn steps_get_close_gpus_and_resources_of_their_own() {
     let nodes = [stocked()];
     let mut job = job(1, Request { gres: with_gres("fpga:a:2").gres, ..request("g8 n8") });
     let shares = plan_for(&nodes, std::slice::from_ref(&job)).starts.remove(0).shares;
-    job.attempt = Some(Attempt { shares, ..Attempt::default() });
+    job.attempt = Some(Box::new(Attempt { shares, ..Attempt::default() }));
     let mut run = |words, gres| {
         let request = Request { gres: with_gres(gres).gres, ..request(words) };
         let shares =

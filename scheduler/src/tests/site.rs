@@ -105,6 +105,7 @@ impl Site {
             started: self.running.iter().collect(),
             accounts: &self.accounts,
             usage: self.usage.iter().map(|(payer, used)| (payer, used)).collect(),
+            unseen: Default::default(),
         }
     }
 
@@ -135,7 +136,7 @@ impl Site {
                 billing: Some(billing),
                 ..Attempt::default()
             };
-            self.running.push(Job { attempt: Some(attempt), ..job });
+            self.running.push(Job { attempt: Some(attempt.into()), ..job });
         }
         self.queue.retain(|job| plan.starts.iter().all(|start| start.attempt.job != job.id));
         let waits: std::collections::HashMap<_, _> = plan.waits.iter().map(|wait| (wait.attempt.job, wait)).collect();

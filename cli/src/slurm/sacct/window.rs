@@ -108,7 +108,7 @@ mod tests {
     fn job() -> Job {
         let owner = User { uid: 1, gid: 1, name: "ada".into() };
         Job {
-            attempt: Some(Attempt { started: Timestamp(20_500), ..Attempt::default() }),
+            attempt: Some(Box::new(Attempt { started: Timestamp(20_500), ..Attempt::default() })),
             ending: Some(Ending { at: Timestamp(30_500), cause: Cause::Exited(Exit::SUCCESS) }),
             ..Job::new(JobId(1), owner, JobSpec::default(), Timestamp(10_500))
         }

@@ -28,18 +28,15 @@ impl Core {
 
     /// The term follows the patience in steps, since each has to be stored. Witnesses may have new addresses.
     pub(in crate::core) fn update_lease(&mut self, job: &Job, node: &NodeName) {
-        let (due, mut job) = (patience(&self.state.config, job, self.now), job.clone());
-        let Some(lease) = job.attempt.as_mut().and_then(|attempt| attempt.lease.as_mut()) else { return };
-        let is_raised = due > lease.term && (due == MOST_PATIENCE || due - lease.term >= lease.term / 4);
-        if is_raised {
-            lease.term = due;
-        }
-        self.lease_terms(&job, node)
-            .into_iter()
-            .for_each(|it| self.tell(node, job.attempt_id(), Command::SetLease(it)));
-        if is_raised {
+        let Some(mut terms) = self.lease_terms(job, node) else { return };
+        let due = patience(&self.state.config, job, self.now);
+        if due > terms.term && (due == MOST_PATIENCE || due - terms.term >= terms.term / 4) {
+            let mut job = job.clone();
+            job.attempt.iter_mut().flat_map(|attempt| &mut attempt.lease).for_each(|lease| lease.term = due);
             self.save_job(job);
+            terms.term = due;
         }
+        self.tell(node, job.attempt_id(), Command::SetLease(terms));
     }
 
     pub(in crate::core) fn note_restart(&mut self, node: Node) {

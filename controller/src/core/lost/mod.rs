@@ -20,7 +20,7 @@ pub use fencing::Fence;
 pub(super) use panels::Panels;
 pub(super) use vigil::Vigil;
 
-use super::Core;
+use super::{Core, State};
 
 const LEAST_PATIENCE: Duration = Duration::from_secs(20);
 const MOST_PATIENCE: Duration = Duration::from_secs(300);
@@ -35,6 +35,13 @@ enum Finding {
     AskWitnesses,
     /// Nothing but a fence can show that it has stopped.
     Unknowable,
+}
+
+impl State {
+    /// A controller that hears none of several nodes is more likely cut off itself.
+    pub fn is_deaf(&self) -> bool {
+        self.node_count() > 1 && self.nodes().all(Node::is_silent)
+    }
 }
 
 impl Core {
@@ -59,16 +66,21 @@ impl Core {
     pub(super) fn run_out_of_patience(&mut self) {
         let state = self.state.clone();
         let silent: Vec<&Node> = state.nodes().filter(|node| node.is_silent()).collect();
-        // One that hears none of several nodes is more likely cut off itself.
-        let is_deaf = silent.len() > 1 && silent.len() == state.node_count();
+        let is_deaf = state.is_deaf();
+        // The power of a whole cluster must not go because the controller's own cable has.
+        let missed = silent.iter().filter(|node| state.jobs.on(&node.name).next().is_some()).count();
+        let may_fence = missed <= state.node_count() - silent.len();
         self.vigil.keep_time(self.now, is_deaf);
         if self.vigil.is_forbearing() {
             return;
         }
         let mut witnesses = BTreeSet::new();
         for node in silent {
+            if self.vigil.may_be_on_its_way(&node.name) {
+                continue;
+            }
             if !is_deaf {
-                witnesses.extend(self.review_jobs_on(node));
+                witnesses.extend(self.review_jobs_on(node, may_fence));
             }
             self.mark_down_if_overdue(node);
         }
@@ -85,7 +97,7 @@ impl Core {
     }
 
     /// Gives the witnesses whose word is wanted.
-    fn review_jobs_on(&mut self, node: &Node) -> Vec<NodeName> {
+    fn review_jobs_on(&mut self, node: &Node, may_fence: bool) -> Vec<NodeName> {
         let (state, mut witnesses) = (self.state.clone(), Vec::new());
         for job in state.jobs.on(&node.name) {
             // The end of another job in this loop may have changed it.
@@ -97,7 +109,7 @@ impl Core {
                 }
                 Finding::AskWitnesses => witnesses.extend(witnesses_of(job, node).iter().cloned()),
                 Finding::Unknowable => {
-                    self.fence_if_due(node);
+                    may_fence.then(|| self.fence_if_due(node));
                     copy(self).into_iter().for_each(|job| self.assume_if_due(job, &node.name));
                 }
             }

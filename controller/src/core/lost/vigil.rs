@@ -38,12 +38,23 @@ pub struct Vigil {
     absences: BTreeMap<NodeName, Absence>,
     abstinences: BTreeMap<NodeName, Abstinence>,
     last_summons: Option<Timestamp>,
+    /// Of a node that had been silent since the start.
+    last_arrival: Option<Timestamp>,
 }
 
 impl Vigil {
     pub fn new(now: Timestamp) -> Vigil {
-        let (listened, skips, absences, abstinences, last_summons) = Default::default();
-        Vigil { last_tick: now, listened, skips, forbearance_until: now, absences, abstinences, last_summons }
+        let (listened, skips, absences, abstinences, last_summons, last_arrival) = Default::default();
+        Vigil {
+            last_tick: now,
+            listened,
+            skips,
+            forbearance_until: now,
+            absences,
+            abstinences,
+            last_summons,
+            last_arrival,
+        }
     }
 
     fn has_skipped(&self, now: Timestamp) -> bool {
@@ -63,12 +74,20 @@ impl Vigil {
         self.last_tick = now;
     }
 
+    /// Whether the node may just be in a line of agents that have all called at once.
+    pub fn may_be_on_its_way(&self, node: &NodeName) -> bool {
+        let is_recent = |at: Timestamp| at <= self.last_tick && self.last_tick.since(at) < SILENCE;
+        !self.absences.contains_key(node) && self.last_arrival.is_some_and(is_recent)
+    }
+
     pub fn is_forbearing(&self) -> bool {
         self.last_tick < self.forbearance_until
     }
 
     pub fn note(&mut self, now: Timestamp, node: &NodeName, silent_since: Option<Timestamp>) {
-        self.absences.remove(node);
+        if self.absences.remove(node).is_none() && silent_since.is_none() {
+            self.last_arrival = Some(now);
+        }
         let Some(since) = silent_since else { return };
         let since = match self.has_skipped(now) || self.is_forbearing() {
             true => self.listened + STALL.min(now.since(self.last_tick)),

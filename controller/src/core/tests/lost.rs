@@ -72,6 +72,18 @@ fn a_controller_that_hears_no_node_gives_no_job_up() {
 }
 
 #[test]
+fn after_a_start_no_node_is_overdue_while_others_keep_coming_in() {
+    let mut cluster = Cluster::of(10, "");
+    cluster.restart(1);
+    for node in 1..=9 {
+        cluster.connect(node, "boot", &[]);
+        cluster.wait(4);
+    }
+    assert!(cluster.core.state().nodes().all(|node| node.holds.is_empty()));
+    assert_eq!(cluster.time_until(|cluster| cluster.node(10).hold_of(Check::Silence).is_some()), 2);
+}
+
+#[test]
 fn a_clock_that_is_set_ends_no_lease_early_and_delays_none_for_long() {
     for jump in [3_600_000, -3_600_000] {
         let (mut cluster, job) = with_job(3, "patience = '20s'");
@@ -115,6 +127,15 @@ fn a_fence_clears_a_node_unless_it_fails_or_the_node_has_been_back() {
 }
 
 #[test]
+fn a_controller_that_hears_fewer_nodes_than_it_misses_fences_none() {
+    let mut cluster = Cluster::of(4, "fence_program = '/fence'");
+    cluster.submit(spec(4));
+    (1..=3).for_each(|node| cluster.silence(node));
+    cluster.wait(100);
+    assert_eq!(cluster.fences, []);
+}
+
+#[test]
 fn a_node_that_witnesses_can_answer_for_is_not_fenced() {
     let (mut cluster, job) = with_job(3, "fence_program = '/fence'");
     cluster.silence(1);
@@ -151,6 +172,7 @@ fn after_a_restore_nothing_is_started_again_and_what_began_since_may_finish() {
     let [begun, unknown] = [has_begun, JobId(4)].map(|job| AttemptId { job, number: 0 });
     cluster.orders.clear();
     cluster.connect(1, "boot", &[cluster.attempt(goes_on), begun, unknown]);
+    assert!(cluster.change(ROOT, "3", Edit::Release).unwrap_err().to_string().contains("node2 has yet to say"));
     cluster.connect(2, "boot", &[]);
     let is_drastic = |action: &Action| matches!(action, Action::Start(_) | Action::Tell(Command::Stop(_)));
     assert!(!cluster.orders.iter().any(|(node, order)| *node == name(1) && is_drastic(&order.action)));
@@ -163,5 +185,16 @@ fn after_a_restore_nothing_is_started_again_and_what_began_since_may_finish() {
     [begun, unknown].into_iter().for_each(|attempt| cluster.exit(1, attempt, 3));
     assert!(cluster.timeline.last().unwrap().text.ends_with("has ended with 3:0") && cluster.node(1).takes_work());
     cluster.change(ROOT, "3", Edit::Release).unwrap();
-    assert_eq!(cluster.shows(has_begun), "RUNNING 0 node2");
+    assert_eq!(cluster.shows(has_begun), "RUNNING 1 node2");
+}
+
+#[test]
+fn the_end_of_an_unrecorded_script_stops_its_other_nodes() {
+    let mut cluster = Cluster::of(2, "");
+    let stored = Stored { skipped_ids: vec![JobId(1)..=JobId(9)], ..cluster.stored() };
+    cluster.core = Core::restore(cluster.now, cluster.core.state().file.clone(), stored);
+    let attempt = AttemptId { job: JobId(4), number: 0 };
+    (1..=2).for_each(|node| cluster.connect(node, "boot", &[attempt]));
+    cluster.exit(1, attempt, 0);
+    assert!(matches!(cluster.take_orders(2)[..], [Action::Tell(Command::Stop(_))]));
 }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod arrays;
+mod deep;
 mod dependencies;
 mod gpus;
 mod hangs;
@@ -221,7 +222,9 @@ impl Cluster {
             let shares = || state.jobs.on(&node.name).filter_map(|job| Some((job, job.share_on(&node.name)?)));
             // A job that is resumed takes its CPUs back even if they have been lent.
             let was_suspended = |run: &Attempt| run.suspended_since.is_some() || !run.suspended_for.is_zero();
-            let cpus = shares().filter(|(job, _)| !job.attempt.iter().any(was_suspended)).map(|(_, share)| share.cpus);
+            let cpus = shares()
+                .filter(|(job, _)| !job.attempt.as_deref().is_some_and(was_suspended))
+                .map(|(_, share)| share.cpus);
             let status = state.status_of(node);
             assert!(cpus.sum::<u32>() <= node.resources.cpus && status.allocated.memory <= node.resources.memory);
             assert!(status.gpus_in_use.is_sorted_by(|a, b| a < b), "a GPU was given twice");
