@@ -82,6 +82,16 @@ fn name_hash(job: &Job) -> u32 {
 }
 
 impl Jobs {
+    /// The queue's indexes take as long as all the others, and get a thread of their own.
+    pub(super) fn restore(jobs: &[Arc<Job>]) -> Jobs {
+        let (mut restored, mut queue) = (Jobs::default(), Queue::default());
+        std::thread::scope(|scope| {
+            scope.spawn(|| jobs.iter().for_each(|job| queue.update(job.id, None, Some(job))));
+            jobs.iter().for_each(|job| drop(restored.put_outside_the_queue(job)));
+        });
+        Jobs { queue, ..restored }
+    }
+
     pub fn get(&self, id: JobId) -> Option<&Arc<Job>> {
         self.all.get(&id)
     }
@@ -187,14 +197,19 @@ impl Jobs {
 
     /// Adds or replaces a job, or drops it if it has ended.
     pub(super) fn put(&mut self, job: Arc<Job>) {
+        let before = self.put_outside_the_queue(&job);
+        self.queue.update(job.id, before.as_deref(), Some(&job));
+    }
+
+    /// Gives the job as it was.
+    fn put_outside_the_queue(&mut self, job: &Arc<Job>) -> Option<Arc<Job>> {
         let (id, is_live) = (job.id, !job.state().has_ended());
-        let before = if is_live { self.all.insert(id, job.clone()) } else { self.all.remove(&id) };
-        let (before, after) = (before.as_deref(), is_live.then_some(&*job));
+        let replaced = if is_live { self.all.insert(id, job.clone()) } else { self.all.remove(&id) };
+        let (before, after) = (replaced.as_deref(), is_live.then_some(&**job));
         if before.is_some() != is_live {
             let count = self.counts.entry((job.owner.uid, job.owner.name.clone())).or_default();
             *count = if is_live { *count + 1 } else { *count - 1 };
         }
-        self.queue.update(id, before, after);
         self.started.update(id, before, after);
         self.awaited.update(id, before, after);
         self.dormant.update(id, before, after);
@@ -205,5 +220,6 @@ impl Jobs {
         self.singletons.update(id, before, after);
         self.alarms.update(id, before, after);
         self.headcount.update(before, after);
+        replaced
     }
 }

@@ -182,12 +182,12 @@ pub struct Core {
 
 impl Core {
     /// Every node counts as silent from `now` until its agent reports.
-    pub fn restore(now: Timestamp, file: Arc<Config>, stored: Stored) -> Core {
+    pub fn restore(now: Timestamp, file: Arc<Config>, mut stored: Stored) -> Core {
         let mut core = Core {
+            specs: Specs::of(&mut stored.jobs),
             unrecorded: unrecorded::Unrecorded::among(stored.skipped_ids.clone()),
             state: State::restore(now, file.clone(), stored),
             effects: Effects::default(),
-            specs: Specs::default(),
             story: story::Story::default(),
             lemons: lemons::Lemons::default(),
             hangs: hangs::Hangs::default(),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use drover_model::{Job, JobSpec};
 
 const FEW: usize = 1024;
+const RECENT: usize = 100_000;
 
 #[derive(Default)]
 pub struct Specs {
@@ -16,6 +17,13 @@ pub struct Specs {
 }
 
 impl Specs {
+    /// Those of the latest jobs, which are the likeliest to come again.
+    pub(super) fn of(jobs: &mut [Job]) -> Specs {
+        let mut specs = Specs::default();
+        jobs.iter_mut().rev().take(RECENT).for_each(|job| specs.share(job));
+        specs
+    }
+
     pub fn share(&mut self, job: &mut Job) {
         if self.by_hash.len() >= 2 * self.in_use.max(FEW) {
             self.by_hash.retain(|_, spec| Arc::strong_count(spec) > 1);

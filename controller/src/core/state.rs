@@ -45,24 +45,24 @@ pub struct State {
 impl State {
     pub(super) fn restore(now: Timestamp, file: Arc<Config>, stored: Stored) -> State {
         let Stored { last_job_id, jobs, usage, nodes, roster, site, accounts, skipped_ids: _ } = stored;
+        let jobs = Vec::from_iter(jobs.into_iter().map(Arc::new));
         let mut state = State {
             config: file.clone(),
             file,
             site: Arc::new(site),
             has_limits: drover_scheduler::Tally::is_needed_for(&accounts),
             accounts,
-            jobs: Jobs::default(),
+            jobs: Jobs::restore(&jobs),
             roster: Roster::restore(roster, &nodes),
             usage: usage.into_iter().map(|(payer, used)| (payer, Arc::new(used))).collect(),
             last_plan: LastPlan::default(),
             specimens: Arc::default(),
             nodes: OrdMap::new(),
-            last_job_id,
+            last_job_id: jobs.iter().map(|job| job.id.0).fold(last_job_id, u64::max),
             revision: 0,
             plan_revision: 0,
             rules_revision: 0,
         };
-        jobs.into_iter().for_each(|job| state.put_job(Arc::new(job)));
         for node in nodes {
             let presence = Presence { silent_since: Some(now), ..Presence::default() };
             state.put_node(Arc::new(Node { presence, settings: state.config.settings_of(&node.name), ..node }), true);

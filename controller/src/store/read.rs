@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use drover_model::api::JobRecord;
 use drover_model::text::joined;
-use drover_model::{Job, JobId, Step};
+use drover_model::{Job, JobId, JobState, Step};
 use serde::de::DeserializeOwned;
 use serde_json::from_str;
 use sqlx::{AssertSqlSafe, query_as, query_scalar};
@@ -65,16 +65,30 @@ impl Store {
         let (mut jobs, mut specs, mut reading) = (Vec::with_capacity(ids.len()), Specs::default(), VecDeque::new());
         let mut pages = ids.chunks(Store::PAGE).map(|page| {
             let (store, page) = (self.clone(), page.to_vec());
-            tokio::spawn(async move { store.records(&page, Which::default()).await })
+            tokio::spawn(async move { store.page_of_jobs(&page).await })
         });
         reading.extend(pages.by_ref().take(PAGES_AT_ONCE));
         while let Some(page) = reading.pop_front() {
-            for JobRecord { mut job, .. } in page.await.map_err(|_| sqlx::Error::WorkerCrashed)?? {
+            for mut job in page.await.map_err(|_| sqlx::Error::WorkerCrashed)?? {
                 specs.share(&mut job);
                 jobs.push(job);
             }
             reading.extend(pages.next());
         }
+        Ok(jobs)
+    }
+
+    /// A job that waits is in one column, which is read far faster than a record with its attempts.
+    async fn page_of_jobs(&self, ids: &[JobId]) -> Result<Vec<Job>, StoreError> {
+        let (list, pending) = (joined(ids.iter().map(|id| signed(id.0)), ","), JobState::Pending.name());
+        let sql = format!("SELECT record FROM jobs WHERE id IN ({list}) AND state = '{pending}' ORDER BY id");
+        let records: Vec<String> =
+            query_scalar(AssertSqlSafe(sql)).persistent(false).fetch_all(&self.readers()).await?;
+        let mut jobs = records.iter().map(|record| from_str(record)).collect::<Result<Vec<Job>, _>>()?;
+        let has_started = |id: &JobId| jobs.binary_search_by_key(id, |job| job.id).is_err();
+        let started = Vec::from_iter(ids.iter().copied().filter(has_started));
+        jobs.extend(self.records(&started, Which::default()).await?.into_iter().map(|record| record.job));
+        jobs.sort_by_key(|job| job.id);
         Ok(jobs)
     }
 
