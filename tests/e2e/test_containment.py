@@ -152,6 +152,8 @@ def test_a_jobs_steps_share_a_tmp_that_nobody_else_sees(private):
     files, output = f"/tmp/{name} /dev/shm/{name}", f"/tmp/{name}.out"
     steps = f"srun -w node1 -N1 cat {files}; srun -w node2 -N1 cat {files} 2>/dev/null; sbcast note /tmp/copy"
     c.write("note", "sent\n")
+    # The private /tmp hides the commands on the submitter's PATH, and the next may be Slurm's.
+    steps = f"PATH={c.home}/node1/bin:$PATH; {steps}"
     script = f"echo mine | tee {files} >/dev/null; {steps}; srun cat /tmp/copy; touch ready; {c.GATE}"
     try:
         job = c.submit(f"-N2 -o {output}", script)

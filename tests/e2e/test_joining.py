@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 # Root's jobs are accepted only from admin_hosts, and the tests may run as root.
-CONFIG = 'patience = "6s"\nadmin_hosts = "node1,login1"\n[partition.main]\nnodes = "ALL"\n'
+# Too few nodes for witnesses.
+CONFIG = 'patience = "6s"\nassume_stopped_after = "6s"\nadmin_hosts = "node1,login1"\n[partition.main]\nnodes = "ALL"\n'
 
 
 class Machine:

@@ -1,6 +1,6 @@
 //! The probes that nobody asks for: of new ports, of all ports now and then, and of nodes that are to return.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use drover_model::examination::{FabricTest, PortRecord};
@@ -53,15 +53,22 @@ pub fn watch_over(engine: &Handle) {
         (Depth::Light, diary.book(state, |diary, node| probes.automatic && is_due(diary, node)))
     });
 
-    let mut diary = Diary::default();
+    let (mut diary, mut booked) = (Diary::default(), HashSet::new());
     repeat(engine, Occasion::Routine, move |state| {
         let probes = &state.config.health.probes;
+        let depth = if probes.full_interval.is_zero() { Depth::Light } else { Depth::Full };
         let is_due = |diary: &mut Diary, node: &Node| {
             let is_new = node.ports_in_use().any(|port| node.record_of(&port.id).is_none());
-            is_new || (diary.is_due(node, probes.full_interval) && state.jobs.on(&node.name).next().is_none())
+            // A light probe may have come to a new port first.
+            let is_unmeasured = depth == Depth::Full
+                && !booked.contains(&node.name)
+                && node.fabric.iter().any(|record| record.speeds.is_none() && record.finding.is_none());
+            let is_wanted = diary.is_due(node, probes.full_interval) || is_unmeasured;
+            is_new || (is_wanted && state.jobs.on(&node.name).next().is_none())
         };
-        let depth = if probes.full_interval.is_zero() { Depth::Light } else { Depth::Full };
-        (depth, diary.book(state, |diary, node| probes.automatic && is_due(diary, node)))
+        let nodes = diary.book(state, |diary, node| probes.automatic && is_due(diary, node));
+        booked.extend(nodes.iter().cloned());
+        (depth, nodes)
     });
 
     let mut diary = Diary::default();
