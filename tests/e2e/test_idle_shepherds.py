@@ -14,7 +14,9 @@ def shepherds(c):
 
 def test_jobs_in_a_row_share_a_shepherd_and_nothing_else(c):
     gate = c.running(CHAIN, "echo $PPID >> shepherds; until [ -e gate ]; do sleep 0.05; done")
-    first = c.submit(CHAIN, "echo $PPID >> shepherds; setsid sleep 300 & echo $! > left; srun true; exit 3", env={"FIRST": "1"})
+    first = c.submit(
+        CHAIN, "echo $PPID >> shepherds; setsid sleep 300 & echo $! > left; srun true; exit 3", env={"FIRST": "1"}
+    )
     # The next job may come before the last one's shepherd is free, and so there are several.
     later = [c.submit(CHAIN, "echo $PPID >> shepherds; srun true && test -z $FIRST") for _ in range(6)]
     c.open_gate()

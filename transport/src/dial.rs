@@ -15,6 +15,8 @@ use tonic::transport::{Channel, Endpoint};
 use crate::tls::Host;
 use crate::{CONNECTION_WINDOW, STREAM_WINDOW};
 
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+
 /// An IP address or a host name, and a port.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
@@ -52,16 +54,19 @@ fn endpoint() -> Endpoint {
 pub(crate) type Connection = TokioIo<tokio_rustls::client::TlsStream<TcpStream>>;
 
 pub(crate) async fn connect(host: Host, address: Address, tls: Arc<ClientConfig>) -> io::Result<Connection> {
-    let stream = TcpStream::connect((address.host, address.port)).await?;
-    stream.set_nodelay(true)?;
-    let name = ServerName::try_from(host.certificate_name()).map_err(io::Error::other)?;
-    TlsConnector::from(tls).connect(name, stream).await.map(TokioIo::new)
+    let connecting = async {
+        let stream = TcpStream::connect((address.host, address.port)).await?;
+        stream.set_nodelay(true)?;
+        let name = ServerName::try_from(host.certificate_name()).map_err(io::Error::other)?;
+        TlsConnector::from(tls).connect(name, stream).await.map(TokioIo::new)
+    };
+    // tonic's own deadline would not count as a failure to connect.
+    tokio::time::timeout(CONNECT_DEADLINE, connecting).await?
 }
 
 /// Pings notice a connection that died without a word, as when this host's address changes.
 pub(crate) fn remote_endpoint() -> Endpoint {
     endpoint()
-        .connect_timeout(Duration::from_secs(5))
         .http2_keep_alive_interval(Duration::from_secs(2))
         .keep_alive_timeout(Duration::from_secs(5))
 }
