@@ -66,9 +66,7 @@ pub(crate) async fn connect(host: Host, address: Address, tls: Arc<ClientConfig>
 
 /// Pings notice a connection that died without a word, as when this host's address changes.
 pub(crate) fn remote_endpoint() -> Endpoint {
-    endpoint()
-        .http2_keep_alive_interval(Duration::from_secs(2))
-        .keep_alive_timeout(Duration::from_secs(5))
+    endpoint().http2_keep_alive_interval(Duration::from_secs(2)).keep_alive_timeout(Duration::from_secs(5))
 }
 
 /// Whoever answers at `address` must prove to be `host`.

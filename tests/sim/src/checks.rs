@@ -93,10 +93,9 @@ impl World {
 
     pub(crate) fn check_that_no_job_was_disturbed(&mut self) {
         assert_eq!(self.ledger.lapses, 0, "a job was frozen though only controllers failed");
-        assert!(
-            self.store.jobs.values().all(|job| job.node_failures == 0),
-            "a job was requeued for the controllers' faults"
-        );
+        let story = || Vec::from_iter(self.store.timeline.iter().map(|entry| format!("{entry:?}")));
+        let were_spared = self.store.jobs.values().all(|job| job.node_failures == 0);
+        assert!(were_spared, "a job was requeued for the controllers' faults: {:#?}", story());
         self.summary.count("long outages", true);
     }
 

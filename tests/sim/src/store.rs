@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_controller::core::{Changes, Stored};
+use drover_model::timeline::Entry;
 use drover_model::{AttemptId, Job, JobId, Node, NodeName, Presence, Reason};
 
 #[derive(Default)]
@@ -14,6 +15,8 @@ pub struct Store {
     pub nodes: BTreeMap<NodeName, Arc<Node>>,
     /// The attempts that the timeline says were given up without proof.
     pub assumed: BTreeSet<AttemptId>,
+    /// For the message of a failure.
+    pub timeline: Vec<Entry>,
     pub epoch: u64,
     /// The controller that leads, and how often leaders have said so.
     pub holder: Option<usize>,
@@ -40,6 +43,7 @@ impl Store {
         self.nodes.extend(changes.nodes);
         let assumptions = changes.timeline.iter().filter(|entry| entry.text.contains("assumed to have stopped"));
         self.assumed.extend(assumptions.filter_map(|entry| entry.attempt));
+        self.timeline.extend(changes.timeline);
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Job> {
