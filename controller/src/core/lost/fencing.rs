@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use drover_model::config::SILENCE;
 use drover_model::timeline::EntryKind;
 use drover_model::{Check, Node, NodeName, Timestamp};
 
@@ -26,7 +27,9 @@ impl Core {
     pub(super) fn fence_if_due(&mut self, node: &Node) {
         let rules = &self.state.config.reliability;
         let again_after = rules.fence_timeout.saturating_add(PAUSE_AFTER_FAILURE);
-        if rules.fence_program.is_some() && self.vigil.take_turn_to_fence(&node.name, again_after) {
+        // If it is the controller that is cut off, the other nodes have fallen silent too by then.
+        let is_alone = self.vigil.silence_of(&node.name) >= 2 * SILENCE;
+        if rules.fence_program.is_some() && is_alone && self.vigil.take_turn_to_fence(&node.name, again_after) {
             self.effects.fences.push(Fence { node: node.name.clone(), silent_since: node.presence.silent_since });
         }
     }

@@ -136,6 +136,16 @@ fn a_controller_that_hears_fewer_nodes_than_it_misses_fences_none() {
 }
 
 #[test]
+fn a_controller_that_loses_its_nodes_one_just_after_the_other_fences_none() {
+    let (mut cluster, _) = with_job(2, "fence_program = '/fence'\npatience = '6s'");
+    cluster.silence(1);
+    cluster.wait(7);
+    cluster.silence(2);
+    cluster.wait(100);
+    assert_eq!(cluster.fences, []);
+}
+
+#[test]
 fn a_node_that_witnesses_can_answer_for_is_not_fenced() {
     let (mut cluster, job) = with_job(3, "fence_program = '/fence'");
     cluster.silence(1);
