@@ -20,7 +20,10 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
 
 /// Like `print`, and tells whether anybody still reads.
 pub fn offer(text: impl AsRef<[u8]>) -> Result<bool, Failure> {
-    write_out(disarmed(&String::from_utf8_lossy(text.as_ref())).as_bytes())
+    match text.as_ref() {
+        plain if plain.is_ascii() && !plain.contains(&0x7f) => write_out(plain),
+        other => write_out(disarmed(&String::from_utf8_lossy(other)).as_bytes()),
+    }
 }
 
 /// Escapes what `steers` and yet is allowed in JSON's strings, in JSON's way. Drover's own words have none of that.

@@ -5,8 +5,6 @@ mod order;
 #[cfg(test)]
 mod tests;
 
-use std::iter::repeat_n;
-
 use drover_model::text::{excerpt, printable};
 use drover_model::{NodeName, SpellingError, Timestamp, hostlist};
 pub use layout::{Align, Format, Layout, Width, width};
@@ -78,6 +76,14 @@ impl<R> Field<R> {
     }
 }
 
+/// What is the same for all lines of a table.
+struct Ruling<'a> {
+    widths: Vec<Option<usize>>,
+    delimiter: &'a str,
+    /// Enough for the widest column.
+    blanks: String,
+}
+
 impl<R> Layout<'_, R> {
     pub fn render(&self, rows: &[R], with_header: bool) -> String {
         let title = |field: &Field<R>| with_header.then(|| field.title_cell());
@@ -93,31 +99,30 @@ impl<R> Layout<'_, R> {
             })
             .collect();
 
-        let mut table = String::new();
+        // A format whose columns are parted by one of these signs alone is meant for a program.
+        let mut suffixes = self.columns.iter().map(|column| column.suffix.trim());
+        let delimiter = suffixes.find(|suffix| ["|", ";", ","].contains(suffix)).unwrap_or_default();
+        let blanks = " ".repeat(widths.iter().flatten().copied().max().unwrap_or(0));
+        let (mut table, ruling) = (String::new(), Ruling { widths, delimiter, blanks });
         if with_header {
-            self.write_line(&mut table, &widths, Field::title_cell);
+            self.write_line(&mut table, &ruling, Field::title_cell);
         }
         for row in rows {
-            self.write_line(&mut table, &widths, |field| (field.cell)(row));
+            self.write_line(&mut table, &ruling, |field| (field.cell)(row));
         }
         table
     }
 
-    fn write_line(&self, table: &mut String, widths: &[Option<usize>], cell: impl Fn(&Field<R>) -> Cell) {
+    fn write_line(&self, table: &mut String, ruling: &Ruling, cell: impl Fn(&Field<R>) -> Cell) {
+        let Ruling { widths, delimiter, blanks } = ruling;
         *table += &self.prefix;
-        // A format whose columns are parted by one of these signs alone is meant for a program.
-        let mut suffixes = self.columns.iter().map(|column| column.suffix.trim());
-        let delimiter = suffixes.find(|suffix| ["|", ";", ","].contains(suffix)).unwrap_or_default();
         for (column, width) in self.columns.iter().zip(widths) {
             let cell = cell(column.field);
             let text = crate::output::one_cell(column.field.title, printable(&cell.text), delimiter);
             let room = width.filter(|_| !(cell.overflows && column.align == Align::Right));
             let text = room.and_then(|room| text.char_indices().nth(room)).map_or(&*text, |(end, _)| &text[..end]);
-            let blanks = width.unwrap_or(0).saturating_sub(text.chars().count());
-            let (before, after) = if column.align == Align::Right { (blanks, 0) } else { (0, blanks) };
-            table.extend(repeat_n(' ', before));
-            *table += text;
-            table.extend(repeat_n(' ', after));
+            let padding = &blanks[..width.unwrap_or(0).saturating_sub(text.chars().count())];
+            table.extend(if column.align == Align::Right { [padding, text] } else { [text, padding] });
             *table += &column.suffix;
         }
         table.push('\n');

@@ -38,7 +38,7 @@ impl<'a, R> Order<'a, R> {
 
     /// Rows that tie keep their order.
     pub fn sort(&self, rows: &mut Vec<R>) {
-        // Rows are large, so their numbers are sorted in their place.
+        // Each cell is made once, and the rows' numbers are sorted by them.
         let cells = Vec::from_iter(rows.iter().flat_map(|row| self.keys.iter().map(|key| (key.field.cell)(row))));
         let cells_of = |row: usize| &cells[row * self.keys.len()..][..self.keys.len()];
         let mut order = Vec::from_iter(0..rows.len());

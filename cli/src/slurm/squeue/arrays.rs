@@ -41,9 +41,9 @@ pub fn rank(job: &Job) -> i128 {
 }
 
 /// Puts pending elements back with the rest of their array, unless the usual columns would tell them apart.
-pub fn fold(jobs: Vec<Job>) -> Vec<Job> {
-    let is_pending_element = |job: &Job| job.element().is_some() && job.state() == JobState::Pending;
-    let (elements, mut jobs): (Vec<Job>, Vec<Job>) = jobs.into_iter().partition(is_pending_element);
+pub fn fold(mut jobs: Vec<Job>) -> Vec<Job> {
+    let is_pending_element = |job: &mut Job| job.element().is_some() && job.state() == JobState::Pending;
+    let elements = Vec::from_iter(jobs.extract_if(.., is_pending_element));
     let looks = |job: &Job| (job.family(), job.spec.name.clone(), job.partition().to_owned(), job.reason_name());
     let rests = jobs.iter().enumerate().filter(|(_, job)| job.array.is_some() && job.state() == JobState::Pending);
     let mut rests: HashMap<_, (usize, Vec<u32>)> =

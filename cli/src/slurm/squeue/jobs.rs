@@ -14,8 +14,19 @@ use crate::slurm::people::group_name;
 use crate::slurm::summary::{self, TresPer};
 use crate::table::{Cell, Field, field, instant, nodes, number, ranked, text};
 
+/// One job of a listing. Jobs are large, and stay where they are while their rows are sorted.
+pub struct Listed(pub Rc<Vec<Job>>, pub usize);
+
+impl std::ops::Deref for Listed {
+    type Target = Job;
+
+    fn deref(&self) -> &Job {
+        &self.0[self.1]
+    }
+}
+
 pub struct JobRow {
-    pub job: Job,
+    pub job: Listed,
     /// Of its partition, where that counts in sorting by priority.
     pub tier: u32,
     pub scene: Rc<Scene>,

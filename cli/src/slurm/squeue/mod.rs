@@ -14,7 +14,7 @@ use drover_model::api::Cluster;
 use drover_model::time::short_clock;
 use drover_model::{Job, TimeLimit, Timestamp};
 use drover_transport::now;
-use jobs::JobRow;
+use jobs::{JobRow, Listed};
 use options::Options;
 use serde_json::{Value, json};
 use steps::StepRow;
@@ -121,23 +121,29 @@ fn job_rows(mut jobs: Vec<Job>, scene: &Rc<Scene>, options: &Options) -> Vec<Job
     } else if !own.keeps_elements_apart && options.notation.is_none() {
         jobs = arrays::fold(jobs);
     }
-    jobs.sort_by_key(arrays::rank);
-    if !own.by_partition {
-        return jobs.into_iter().map(|job| JobRow { job, tier: 0, scene: scene.clone() }).collect();
+    let mut partitions = &[][..];
+    if own.by_partition {
+        jobs = jobs.iter().flat_map(|job| in_each_partition(job, &own.selection)).collect();
+        partitions = scene.site.as_ref().map_or(partitions, |site| &site.partitions);
     }
-    let partitions = scene.site.as_ref().map_or(&[][..], |site| &site.partitions);
-    let mut rows = Vec::new();
-    for job in &jobs {
-        for name in job.partition().split(',').filter(|name| own.selection.admits_partition(name)) {
-            let mut job = job.clone();
-            if job.partition() != name {
-                Arc::make_mut(&mut job.spec).partition = name.into();
-            }
-            let tier = partitions.iter().find(|its| its.name == name).map_or(0, |its| its.priority_tier);
-            rows.push(JobRow { job, tier, scene: scene.clone() });
-        }
-    }
+    let jobs = Rc::new(jobs);
+    let row = |(place, job): (usize, &Job)| {
+        let tier = partitions.iter().find(|its| its.name == job.partition()).map_or(0, |its| its.priority_tier);
+        JobRow { job: Listed(jobs.clone(), place), tier, scene: scene.clone() }
+    };
+    let mut rows = Vec::from_iter(jobs.iter().enumerate().map(row));
+    rows.sort_by_key(|row| arrays::rank(&row.job));
     rows
+}
+
+fn in_each_partition(job: &Job, selection: &selection::Selection) -> impl Iterator<Item = Job> {
+    job.partition().split(',').filter(|name| selection.admits_partition(name)).map(|name| {
+        let mut job = job.clone();
+        if job.partition() != name {
+            Arc::make_mut(&mut job.spec).partition = name.into();
+        }
+        job
+    })
 }
 
 fn jobs_body(rows: &[JobRow], scene: &Scene, only_states: bool) -> Value {
