@@ -1,9 +1,11 @@
 //! Makes processes that go on with this program's code.
 
 use std::fs::{self, File};
-use std::io;
 use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::{io, ptr};
 
+use drover_hooks::Environment;
 use nix::errno::Errno;
 use nix::libc;
 use nix::unistd::Pid;
@@ -72,6 +74,36 @@ fn live_as(child: impl FnOnce() -> u8) -> ! {
     let status = std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).unwrap_or(u8::MAX);
     // SAFETY: _exit only ends the process, and runs none of the parent's exit handlers.
     unsafe { libc::_exit(status.into()) }
+}
+
+/// Runs a program in place of this forked process, and finds it on the new environment's PATH. It returns only if that
+/// fails. `Command::exec` would copy the environment three times, and after a fork each page that is written is a fault.
+#[allow(unsafe_code)]
+pub fn exec(arguments: &[&[u8]], environment: &Environment) -> io::Error {
+    let words = arguments.iter().map(|word| [*word, b"", b""]);
+    let variables = environment.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()]);
+    let (mut text, mut starts) = (Vec::with_capacity(16 << 10), Vec::with_capacity(arguments.len() + environment.len()));
+    for parts in words.chain(variables) {
+        starts.push(text.len());
+        parts.iter().for_each(|part| text.extend_from_slice(part));
+        text.push(0);
+    }
+    if arguments.is_empty() || text.iter().filter(|byte| **byte == 0).count() != starts.len() {
+        return io::ErrorKind::InvalidInput.into();
+    }
+    let list = |starts: &[usize]| Vec::from_iter(starts.iter().map(|at| text[*at..].as_ptr().cast()).chain([ptr::null()]));
+    let (words, variables) = (list(&starts[..arguments.len()]), list(&starts[arguments.len()..]));
+    unsafe extern "C" {
+        static mut environ: *const *const libc::c_char;
+    }
+    // SAFETY: the process has one thread. Both lists end in a null pointer, and their strings in a NUL. The old
+    // environment is put back before the new one is freed.
+    unsafe {
+        let old = ptr::replace(&raw mut environ, variables.as_ptr());
+        libc::execvp(words[0], words.as_ptr());
+        environ = old;
+    }
+    io::Error::last_os_error()
 }
 
 /// Undoes any blocking or ignoring of signals, which a program would otherwise inherit from whoever started the agent.

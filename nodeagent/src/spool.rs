@@ -20,6 +20,8 @@ pub const CPUS: &str = "cpus";
 pub const PRIVATE_TMP: &str = "tmp";
 pub const SCRIPT: &str = "slurm_script";
 
+const VACANCY: &str = "vacant.";
+
 /// Where the PMI server of a step meets its children in the tree.
 pub fn pmi_socket(step: StepId) -> String {
     format!("pmi-{step}")
@@ -37,9 +39,22 @@ impl Spool {
     pub fn open(&self) -> io::Result<(String, bool)> {
         // Users must be able to reach their own scripts in it, but need not list it.
         daemon::create_dir(&self.0, 0o711)?;
+        self.sweep_vacancies()?;
         let is_new = !self.0.join("id").exists();
         let id = daemon::read_or_create(&self.0.join("id"), || daemon::unique_key().map(String::into_bytes))?;
         Ok((String::from_utf8_lossy(&id).into(), is_new))
+    }
+
+    /// Those of shepherds that were killed between attempts. One that still lives has lost its agent, and is leaving.
+    fn sweep_vacancies(&self) -> io::Result<()> {
+        let is_vacancy = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(VACANCY.as_bytes());
+        fs::read_dir(&self.0)?.flatten().filter(is_vacancy).for_each(|entry| _ = fs::remove_dir_all(entry.path()));
+        Ok(())
+    }
+
+    /// Where this process keeps its directory while that is no attempt's.
+    pub fn vacancy(&self) -> PathBuf {
+        self.0.join(format!("{VACANCY}{}", std::process::id()))
     }
 
     pub fn spawner_socket(&self) -> PathBuf {

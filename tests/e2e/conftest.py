@@ -71,7 +71,7 @@ class Local(Cluster):
             subprocess.run(["setsid", "-f", *wrapper, self.drover, *arguments], stdout=log, stderr=log, env=self.env)
 
     def shepherds(self, node):
-        return [int(file.read_text()) for file in (self.home / node / "spool").glob("*/pid")]
+        return [int(file.read_text()) for file in (self.home / node / "spool").glob("*-*/pid")]
 
     def pid_in(self, name):
         """The process id that a job writes to a file."""

@@ -94,7 +94,7 @@ def test_a_node_whose_disk_is_full_is_held_and_loses_no_exit_status(local):
     c.open_gate()
     # From then on it outlasts the shepherd, as at a reboot.
     c.until(lambda: list(disk.glob("spool/*/result")))
-    os.kill(int(next(disk.glob("spool/*/pid")).read_text()), signal.SIGKILL)
+    os.kill(int(next(disk.glob("spool/*-*/pid")).read_text()), signal.SIGKILL)
     c.up()
     c.becomes(lambda: c.attempts(job, "State,ExitCode"), ["FAILED|7:0"])
     (disk / "ballast").unlink()

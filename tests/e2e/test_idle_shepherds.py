@@ -25,6 +25,17 @@ def test_jobs_in_a_row_share_a_shepherd_and_nothing_else(c):
     assert len(set(shepherds(c))) < len(shepherds(c)) == 8
     for pid in [c.read("left").strip(), *shepherds(c)]:
         c.until(lambda pid=pid: not Path(f"/proc/{pid}").exists())
+    assert not list(c.home.glob("node1/spool/*/pid"))
+
+
+def test_a_directory_that_is_used_again_holds_nothing_of_the_last_job(c):
+    gate = c.running(CHAIN, "until [ -e gate ]; do sleep 0.05; done")
+    script = "echo $PPID >> shepherds; srun true; ls $(dirname $0) | xargs >> seen; chmod u+w $0; echo 'exit 9' >> $0; exit"
+    array = c.submit(CHAIN + " --array=1-8", script)
+    c.open_gate()
+    c.wait_empty()
+    assert set(c.acct(gate, "ExitCode") + c.acct(array, "ExitCode")) == {"0:0"}
+    assert len(set(shepherds(c))) < 8 and len(set(c.read("seen").splitlines())) == 1
 
 
 def test_a_shepherd_that_is_killed_while_it_waits_costs_no_job_an_attempt(c):

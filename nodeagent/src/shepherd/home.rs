@@ -25,19 +25,67 @@ pub struct Home {
     _pid: PidFile,
 }
 
-impl Home {
+/// A home under a name that is no attempt's. It is kept for the next one, since files are dear beside a short job.
+pub struct Vacancy(Option<Home>);
+
+impl Vacancy {
+    pub fn none() -> Vacancy {
+        Vacancy(None)
+    }
+
     /// `None` if the attempt has a shepherd already. The directory appears whole, so whoever sees it can connect.
-    pub fn claim(spool: &Spool, assignment: &Assignment) -> io::Result<Option<Home>> {
-        let dir = spool.dir(assignment.attempt);
-        let draft = dir.with_added_extension(std::process::id().to_string());
-        let claimed = furnish(&draft, assignment).and_then(|(listener, pid)| {
+    pub fn claim(mut self, spool: &Spool, assignment: &Assignment) -> io::Result<Option<Home>> {
+        let (draft, dir) = (spool.vacancy(), spool.dir(assignment.attempt));
+        let claimed = self.0.take().map_or_else(|| Home::build(&draft), Ok).and_then(|home| {
+            furnish(&draft, assignment)?;
             fs::rename(&draft, &dir)?;
-            Ok(Some(Home { dir, listener, _pid: pid }))
+            Ok(Some(Home { dir, ..home }))
         });
         claimed.or_else(|error| {
             fs::remove_dir_all(&draft).ok();
             if error.kind() == io::ErrorKind::DirectoryNotEmpty { Ok(None) } else { Err(error) }
         })
+    }
+}
+
+impl Drop for Vacancy {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Home::remove);
+    }
+}
+
+impl Home {
+    fn build(dir: &Path) -> io::Result<Home> {
+        // An earlier process with this id may have been killed.
+        fs::remove_dir_all(dir).ok();
+        create_dir(dir, 0o711)?;
+        let pid = PidFile::claim(&dir.join(PID))?;
+        create_private(&dir.join(RESERVE))?.write_all(&RESERVED)?;
+        let listener = socket::bind(&dir.join(SOCKET), 0o600)?;
+        listener.set_nonblocking(true)?;
+        Ok(Home { dir: dir.into(), listener, _pid: pid })
+    }
+
+    /// It is removed instead if its reserve has been spent.
+    pub fn vacate(mut self, spool: &Spool) -> Vacancy {
+        let mut clear = || {
+            fs::rename(&self.dir, spool.vacancy())?;
+            self.dir = spool.vacancy();
+            while self.listener.accept().is_ok() {}
+            for entry in fs::read_dir(&self.dir)? {
+                match entry?.file_name() {
+                    name if name == RESULT => return Ok(false),
+                    name if [PID, RESERVE, SOCKET].iter().any(|kept| name == *kept) => {}
+                    name => fs::remove_file(self.dir.join(name))?,
+                }
+            }
+            io::Result::Ok(true)
+        };
+        if clear().unwrap_or(false) {
+            return Vacancy(Some(self));
+        }
+        self.remove();
+        Vacancy::none()
     }
 
     pub fn dir(&self) -> &Path {
@@ -75,8 +123,7 @@ impl Home {
     }
 }
 
-fn furnish(dir: &Path, assignment: &Assignment) -> io::Result<(UnixListener, PidFile)> {
-    create_dir(dir, 0o711)?;
+fn furnish(dir: &Path, assignment: &Assignment) -> io::Result<()> {
     if let Some(payload) = assignment.launch.script.as_ref().and_then(|script| script.payload.as_ref()) {
         let mut script = File::options().write(true).create_new(true).mode(0o600).open(dir.join(SCRIPT))?;
         script.write_all(&payload.script)?;
@@ -86,8 +133,5 @@ fn furnish(dir: &Path, assignment: &Assignment) -> io::Result<(UnixListener, Pid
     if assignment.owns_cpus {
         create_private(&dir.join(CPUS))?.write_all(joined(crate::binding::ids(&assignment.cpus), ",").as_bytes())?;
     }
-    create_private(&dir.join(RESERVE))?.write_all(&RESERVED)?;
-    let listener = socket::bind(&dir.join(SOCKET), 0o600)?;
-    listener.set_nonblocking(true)?;
-    Ok((listener, PidFile::claim(&dir.join(PID))?))
+    Ok(())
 }

@@ -9,9 +9,7 @@ use std::fs::{self, File};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::rc::Rc;
 
 use drover_hooks::Environment;
@@ -19,6 +17,7 @@ use drover_model::tasks::Assignment;
 use drover_model::text::printable;
 use drover_model::variables::Variable;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, Pid};
 
@@ -27,7 +26,7 @@ use super::hooks::{TaskHooks, TimedHook};
 use super::{affinity, environment, private, terminal};
 use crate::binding::binder::TaskBinding;
 use crate::cgroups::Cgroup;
-use crate::processes;
+use crate::{forking, processes};
 
 /// One of a process's three standard streams.
 pub enum Stdio {
@@ -137,7 +136,8 @@ impl Launched {
         set_nonblocking(&complaint)?;
         let child = || {
             processes::close_descriptors_except(&[kept, &[complain.as_raw_fd()]].concat());
-            let prepared = unistd::setsid().and_then(|_| processes::restore_default_signals());
+            // The spawner has undone all that was ignored, and since then signals have only been blocked.
+            let prepared = unistd::setsid().and_then(|_| SigSet::empty().thread_set_mask());
             let Err(Complaint { text, status }) = prepared.map_err(failed_to("start a session")).and_then(|()| work())
             else {
                 return 0;
@@ -235,11 +235,12 @@ impl Launcher {
 
 /// Returns only if it fails. A program that is not on the PATH is looked for in the working directory.
 fn execute(arguments: &[&[u8]], environment: &Environment) -> Complaint {
-    let mut arguments = arguments.iter().copied().map(OsStr::from_bytes);
-    let program = Path::new(arguments.next().unwrap_or_default());
-    let exec = |program: &Path| Command::new(program).args(arguments.clone()).env_clear().envs(environment).exec();
-    let error = match exec(program) {
-        error if error.kind() == io::ErrorKind::NotFound && program.is_file() => exec(&Path::new(".").join(program)),
+    let program = Path::new(OsStr::from_bytes(arguments.first().copied().unwrap_or_default()));
+    let error = match forking::exec(arguments, environment) {
+        error if error.kind() == io::ErrorKind::NotFound && program.is_file() => {
+            let here = Path::new(".").join(program);
+            forking::exec(&[&[here.as_os_str().as_bytes()], &arguments[1..]].concat(), environment)
+        }
         error => error,
     };
     failed_to(format!("execute {}", program.display()))(error)

@@ -49,7 +49,7 @@ use drover_model::tasks::{CheckedAttach, ToShepherd};
 use drover_model::{Cause, Ending, StepId};
 use drover_transport::now;
 use enclosure::Enclosure;
-use home::Home;
+use home::{Home, Vacancy};
 use launch::Launcher;
 pub use launch::create_output_file;
 use leasehold::Leasehold;
@@ -84,11 +84,11 @@ pub fn run(agent: UnixStream, spool: &Spool) -> u8 {
 fn serve(agent: UnixStream, spool: &Spool) -> anyhow::Result<()> {
     nix::sys::prctl::set_child_subreaper(true)?;
     std::sync::LazyLock::force(&entry::IS_SHIELDED);
-    let mut agent = Connection::new(agent)?;
-    while let Some(shepherd) = Shepherd::settle(agent, spool)?
-        && let Some(same) = shepherd.tend()?
+    let (mut agent, mut vacancy) = (Connection::new(agent)?, Vacancy::none());
+    while let Some(shepherd) = Shepherd::settle(agent, vacancy, spool)?
+        && let Some(same) = shepherd.tend(spool)?
     {
-        agent = same;
+        (agent, vacancy) = same;
         agent.send(Progress::default());
     }
     Ok(())
@@ -135,9 +135,9 @@ struct Shepherd {
 
 impl Shepherd {
     /// `None` if there is nothing for this process to do after all.
-    fn settle(mut agent: Connection, spool: &Spool) -> anyhow::Result<Option<Shepherd>> {
+    fn settle(mut agent: Connection, vacancy: Vacancy, spool: &Spool) -> anyhow::Result<Option<Shepherd>> {
         let Some(ToShepherd::Assign(mut assignment)) = agent.wait_for_message() else { return Ok(None) };
-        let home = match Home::claim(spool, &assignment) {
+        let home = match vacancy.claim(spool, &assignment) {
             Ok(Some(home)) => home,
             Ok(None) => return Ok(None),
             Err(error) => {
@@ -201,7 +201,7 @@ impl Shepherd {
     }
 
     /// Gives the line to the agent back, if it is fit for another attempt.
-    fn tend(mut self) -> anyhow::Result<Option<Connection>> {
+    fn tend(mut self, spool: &Spool) -> anyhow::Result<Option<(Connection, Vacancy)>> {
         let mut is_evicted = false;
         loop {
             while let Some(signal) = self.signals.read_signal()? {
@@ -220,8 +220,8 @@ impl Shepherd {
             self.tell_agent();
             self.spent_cgroups.retain(|cgroup| !cgroup.remove());
             if self.is_released {
-                self.home.remove();
-                return Ok(self.agent.filter(|_| !self.is_adopted && !is_evicted));
+                let vacancy = self.home.vacate(spool);
+                return Ok(self.agent.filter(|_| !self.is_adopted && !is_evicted).map(|agent| (agent, vacancy)));
             }
             if self.progress.stopped {
                 let save_at = *self.save_at.get_or_insert_with(|| Instant::now() + SAVE_AFTER);

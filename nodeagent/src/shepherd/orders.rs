@@ -26,7 +26,10 @@ impl Shepherd {
                     (self.agent, self.told, self.is_adopted) = (Some(connection), None, true);
                     self.lease().into_iter().for_each(|lease| lease.note_adoption(uptime()));
                 }
-                Some(ToShepherd::Serve(attach)) => self.guests.push((connection, *attach)),
+                // The socket has served this process's earlier attempts too.
+                Some(ToShepherd::Serve(attach)) if attach.credential.attempt == self.launcher.assignment.attempt => {
+                    self.guests.push((connection, *attach))
+                }
                 Some(ToShepherd::Admit(login)) => connection.send(self.admit(login)),
                 None if !connection.is_closed() => self.newcomers.push(connection),
                 _ => {}
