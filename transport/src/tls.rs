@@ -201,15 +201,18 @@ pub fn joining(authority: Fingerprint) -> Result<Arc<ClientConfig>, rustls::Erro
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds in seconds with any C compiler")]
+pub(crate) fn provider_for_others() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
+/// A client that knew P-384 too would make such a key for each handshake, which takes longer than all the rest.
 fn provider() -> Arc<CryptoProvider> {
-    let mut provider = rustls::crypto::ring::default_provider();
-    // With P-384, a handshake takes several times as long.
-    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
-    Arc::new(provider)
+    let kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
+    Arc::new(CryptoProvider { kx_groups, ..Arc::unwrap_or_clone(provider_for_others()) })
 }
 
 pub(crate) fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
-    ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()
+    ClientConfig::builder_with_provider(provider_for_others()).with_safe_default_protocol_versions()
 }
 
 fn for_http2(mut config: ClientConfig) -> Arc<ClientConfig> {
