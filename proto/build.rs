@@ -1,6 +1,6 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=drover");
-    let files = ["controller", "link", "tasks"].map(|name| format!("drover/v1/{name}.proto"));
+    let files = ["controller", "deputy", "link", "tasks"].map(|name| format!("drover/v1/{name}.proto"));
     // Each is kilobytes, and mostly absent from a message that is moved about by the million.
     let large = ["Job.spec", "Job.attempt", "Action.kind.start", "Report.kind.inventory"];
     let builder =

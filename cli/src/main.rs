@@ -8,6 +8,8 @@ mod output;
 mod signals;
 mod slurm;
 mod table;
+mod views;
+mod web;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -16,13 +18,10 @@ fn main() {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     let named_at = |index: usize| {
         let name = Path::new(arguments.get(index)?).file_name()?;
-        slurm::COMMANDS
-            .iter()
-            .find(|(known, _)| name == *known)
-            .map(|(name, run)| (*name, run, &arguments[index + 1..]))
+        Some((slurm::COMMANDS.iter().find(|command| name == command.name)?, &arguments[index + 1..]))
     };
     let (name, outcome) = match named_at(0).or_else(|| named_at(1)) {
-        Some((name, run, arguments)) => (name, run(arguments)),
+        Some((command, arguments)) => (command.name, (command.run)(arguments)),
         None => ("drover", drover::run()),
     };
     let status = outcome.unwrap_or_else(|failure| failure.report(name));

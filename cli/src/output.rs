@@ -27,7 +27,7 @@ pub fn offer(text: impl AsRef<[u8]>) -> Result<bool, Failure> {
 }
 
 /// Escapes what `steers` and yet is allowed in JSON's strings, in JSON's way. Drover's own words have none of that.
-fn disarmed(text: &str) -> Cow<'_, str> {
+pub fn disarmed(text: &str) -> Cow<'_, str> {
     let is_armed = |c: char| c > '~' && steers(c);
     if !text.contains(is_armed) {
         return text.into();
@@ -35,7 +35,8 @@ fn disarmed(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if is_armed(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
 }
 
-fn write_out(bytes: &[u8]) -> Result<bool, Failure> {
+/// The very bytes. It tells whether anybody still reads.
+pub fn write_out(bytes: &[u8]) -> Result<bool, Failure> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Ok(()) => Ok(true),
@@ -45,12 +46,12 @@ fn write_out(bytes: &[u8]) -> Result<bool, Failure> {
 }
 
 /// A file or a pipe gets the very bytes, but a user's script must not steer an administrator's terminal.
-pub fn print_foreign(bytes: &[u8]) -> Result<(), Failure> {
+pub fn print_foreign(bytes: &[u8]) -> Result<bool, Failure> {
     if !std::io::stdout().is_terminal() {
-        return write_out(bytes).map(drop);
+        return write_out(bytes);
     }
     let line = |line: &str| joined(line.split('\t').map(printable), "\t");
-    print(joined(String::from_utf8_lossy(bytes).split('\n').map(line), "\n"))
+    offer(joined(String::from_utf8_lossy(bytes).split('\n').map(line), "\n"))
 }
 
 /// Writes a line to standard error in one piece, so that it is not torn by other writers.

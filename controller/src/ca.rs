@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
+use drover_model::output::{OutputPermit, PERMIT_MARK};
 use drover_model::tasks::{Credential, SignedCredential};
 use drover_model::{NodeName, Timestamp};
 use drover_proto::Message;
@@ -27,6 +28,7 @@ pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
     certificate: Vec<u8>,
     token_key: hmac::Key,
+    pub pass_key: hmac::Key,
     credential_key: Ed25519KeyPair,
 }
 
@@ -50,6 +52,7 @@ impl Authority {
         };
         Ok(Authority {
             token_key: hmac::Key::new(hmac::HMAC_SHA256, &derive("tokens")?),
+            pass_key: hmac::Key::new(hmac::HMAC_SHA256, &derive("passes")?),
             credential_key: Ed25519KeyPair::from_seed_unchecked(&derive("credentials")?)
                 .ok()
                 .context("cannot derive a key")?,
@@ -101,7 +104,14 @@ impl Authority {
     }
 
     pub fn sign(&self, credential: Credential) -> SignedCredential {
-        let credential = credential.into_bytes();
+        self.sign_bytes(credential.into_bytes())
+    }
+
+    pub fn sign_permit(&self, permit: OutputPermit) -> SignedCredential {
+        self.sign_bytes([PERMIT_MARK, &permit.into_bytes()].concat())
+    }
+
+    fn sign_bytes(&self, credential: Vec<u8>) -> SignedCredential {
         SignedCredential { signature: self.credential_key.sign(&credential).as_ref().to_vec(), credential }
     }
 

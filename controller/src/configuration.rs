@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use drover_hooks::Hook;
-use drover_model::config::Config;
+use drover_model::config::{Config, Web};
 use drover_model::text::excerpt;
 use drover_model::{NodeName, hostlist};
 
@@ -34,11 +34,16 @@ impl Source {
     pub fn reload(&self, current: &Config) -> anyhow::Result<(Config, Vec<String>)> {
         let new = self.load()?;
         let has_moved = new.listen.port() != 0 && new.listen != current.listen;
-        let fixed = [("database", new.database != current.database), ("listen", has_moved)];
+        let fixed = [
+            ("database", new.database != current.database),
+            ("listen", has_moved),
+            ("[web] endpoint", new.web.endpoint != current.web.endpoint),
+        ];
         let changed = fixed.into_iter().filter(|(_, has_changed)| *has_changed);
         let postponed = changed.map(|(key, _)| format!("the new {key} takes effect when the controller restarts"));
         let warnings = postponed.chain(missing_programs(&new)).collect();
-        Ok((Config { database: current.database.clone(), listen: current.listen, ..new }, warnings))
+        let web = Web { endpoint: current.web.endpoint.clone(), ..new.web.clone() };
+        Ok((Config { database: current.database.clone(), listen: current.listen, web, ..new }, warnings))
     }
 }
 

@@ -21,8 +21,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+pub use api::{Desk, Guest};
 pub use configuration::Source;
 use drover_model::config::Config;
+use drover_transport::web::WebPort;
 use drover_transport::{daemon, now};
 
 use crate::ca::Authority;
@@ -46,16 +48,29 @@ pub enum Departure {
     Deposed,
 }
 
+/// Starts the dashboard. It is the commands' own code that makes its pages, and so it comes from their crate.
+pub type Dashboard = fn(WebPort, Desk) -> std::io::Result<()>;
+
 pub fn database_url(config: &Config, state_dir: &Path) -> String {
     config.database.clone().unwrap_or_else(|| store::sqlite_url(&state_dir.join("state.db")))
 }
 
 /// Stands by for as long as another controller leads, and then serves. The caller holds the state directory's lock.
 pub async fn run(source: Source, state_dir: &Path, is_new_authority: bool) -> anyhow::Result<Departure> {
+    run_with(None, source, state_dir, is_new_authority).await
+}
+
+/// As [`run`], and with a dashboard unless the configuration turns that off.
+pub async fn run_with(
+    dashboard: Option<Dashboard>,
+    source: Source,
+    state_dir: &Path,
+    is_new_authority: bool,
+) -> anyhow::Result<Departure> {
     let config = source.load()?;
     configuration::missing_programs(&config).for_each(|doubt| tracing::warn!("{doubt}"));
     let (url, holder) = (database_url(&config, state_dir), daemon::unique_key()?);
-    let mut office = Office::rent(source, config, state_dir).await?;
+    let mut office = Office::rent(source, config, state_dir, dashboard).await?;
     let mut stop = std::pin::pin!(daemon::stop_requested());
     if store::sqlite_file(&url).map_err(unusable)?.is_some() {
         office.furnish(Authority::open(state_dir)?)?;

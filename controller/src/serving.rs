@@ -10,6 +10,7 @@ use drover_transport::daemon::GATEWAY_SOCKET;
 use drover_transport::gateway::Gateway;
 use drover_transport::serve;
 use drover_transport::tls::{Identity, Strangers};
+use drover_transport::web::WebPort;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tonic::service::Routes;
@@ -18,7 +19,7 @@ use crate::ca::Authority;
 use crate::engine::Engine;
 use crate::leadership::{Tenure, notice_deafness};
 use crate::store::Store;
-use crate::{Source, api, configuration, examiner, planner, retention, unusable};
+use crate::{Dashboard, Source, api, configuration, examiner, planner, retention, unusable};
 
 pub struct Office {
     source: Source,
@@ -26,6 +27,7 @@ pub struct Office {
     state_dir: PathBuf,
     /// A standby has none, so that whoever looks for the leader is refused at once.
     listener: Option<TcpListener>,
+    dashboard: Option<Dashboard>,
     keys: Option<(Authority, Identity)>,
     gateway: Option<JoinHandle<Result<(), tonic::transport::Error>>>,
     others: Controllers,
@@ -40,14 +42,26 @@ async fn listen(config: &Config) -> anyhow::Result<TcpListener> {
     Ok(listener)
 }
 
+fn open_web_port(config: &Config, dashboard: Option<Dashboard>) -> anyhow::Result<Option<WebPort>> {
+    let endpoint = Some(&config.web.endpoint).filter(|endpoint| endpoint.is_enabled && dashboard.is_some());
+    endpoint.map(WebPort::open).transpose().context("cannot serve the dashboard")
+}
+
 impl Office {
     /// The port comes before the database, so that a second controller started by mistake touches nothing.
-    pub async fn rent(source: Source, mut config: Config, state_dir: &Path) -> anyhow::Result<Office> {
+    pub async fn rent(
+        source: Source,
+        mut config: Config,
+        state_dir: &Path,
+        dashboard: Option<Dashboard>,
+    ) -> anyhow::Result<Office> {
         let listener = listen(&config).await?;
+        // A standby tells of a mistake now, and not when it takes over.
+        open_web_port(&config, dashboard)?;
         config.listen = listener.local_addr()?;
         let (state_dir, listener, (keys, gateway, others, leading)) =
             (state_dir.into(), Some(listener), Default::default());
-        Ok(Office { source, config, state_dir, listener, keys, gateway, others, leading })
+        Ok(Office { source, config, state_dir, listener, dashboard, keys, gateway, others, leading })
     }
 
     pub fn furnish(&mut self, authority: Authority) -> anyhow::Result<()> {
@@ -109,9 +123,14 @@ impl Office {
         let commands = self.gateway.take().map_or_else(|| self.open_gateway(), Ok)?;
         let (authority, identity) = self.keys.take().context("the controller has no keys")?;
         let door = Arc::new(api::Door::new(handle.clone()));
-        let policy = api::Policy { own_uid: nix::unistd::geteuid().as_raw() };
         let (deafness, may_have_standby) = (notice_deafness(handle.clone()), !store.is_sqlite());
-        let routes = api::routes(handle, store, authority, policy, self.source);
+        // Jobs matter more than their dashboard.
+        let web_port = open_web_port(&config, self.dashboard)
+            .inspect_err(|error| tracing::error!("{error:#}"))
+            .unwrap_or_default();
+        let web_url = web_port.as_ref().map(WebPort::url).transpose()?;
+        let (routes, desk) = api::open(handle, store, authority, self.source, web_url);
+        self.dashboard.zip(web_port).map(|(start, port)| start(port, desk)).transpose()?;
         self.leading.get_or_init(|| (routes.clone().prepare(), tenure));
         let agents = serve::over_tls(listener, identity.server(Strangers::Admitted)?, routes, door);
         tracing::info!("the controller of cluster {} is listening on {}", config.cluster, config.listen);

@@ -190,7 +190,7 @@ fn executables(dir: &Path, pattern: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-fn is_program(path: &Path) -> bool {
+pub fn is_program(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 

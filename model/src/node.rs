@@ -101,6 +101,8 @@ pub struct Presence {
     pub vitals: Option<Vitals>,
     /// When its last hold was lifted.
     pub returned: Option<Timestamp>,
+    /// Its agent has said so, and is stopping its jobs.
+    pub is_shutting_down: bool,
 }
 
 /// What a node says of itself that is not stored. It is up to half a minute old.
@@ -136,6 +138,11 @@ pub enum NodeState {
 }
 
 impl NodeState {
+    pub const ALL: [NodeState; 7] = {
+        use NodeState::*;
+        [Down, Draining, Drained, Completing, Mixed, Allocated, Idle]
+    };
+
     fn spellings(self) -> (&'static str, &'static str) {
         match self {
             NodeState::Down => ("down", "down"),
@@ -196,8 +203,8 @@ impl Node {
     }
 
     pub fn takes_work(&self) -> bool {
-        let Presence { strays, unrecorded, .. } = &self.presence;
-        self.holds.is_empty() && !self.is_silent() && strays.is_empty() && unrecorded.is_empty()
+        let Presence { strays, unrecorded, is_shutting_down, .. } = &self.presence;
+        self.holds.is_empty() && !self.is_silent() && !is_shutting_down && strays.is_empty() && unrecorded.is_empty()
     }
 
     /// What to say of a node that is beyond a check's cap.

@@ -10,6 +10,12 @@ pub struct UsageQuery {
     /// The first instant after the period.
     pub end: Timestamp,
     pub jobs: JobFilter,
+    /// If not 0, the report has only groups, apart for each of so many equal parts of the period.
+    pub parts: u32,
+}
+
+impl UsageQuery {
+    pub const MAX_PARTS: u32 = 60;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,6 +37,8 @@ pub struct JobGroup {
     pub size: Tres,
     pub jobs: u64,
     pub seconds: u64,
+    /// Which part of the period this is of, from 0.
+    pub part: u32,
 }
 
 impl JobGroup {

@@ -70,6 +70,16 @@ pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) 
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
+/// Whether `typed` is `word` or its beginning, in any case.
+pub fn begins(typed: &str, word: &str) -> bool {
+    !typed.is_empty() && word.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed))
+}
+
+/// The number of `50%`.
+pub fn percent<T: FromStr>(text: &str) -> Option<T> {
+    whole_number(text.strip_suffix('%')?.trim_end())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

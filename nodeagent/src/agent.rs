@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::link::{Directive, Report};
+use drover_model::link::{Action, Directive, Order, Report};
 use drover_proto::Wire;
 use drover_proto::v1::FromAgent;
 use drover_transport::{daemon, now, uptime};
@@ -15,11 +15,16 @@ use crate::flock::Flock;
 use crate::meter::Meter;
 use crate::probes::Probes;
 use crate::witnessing::Witnesses;
-use crate::{chores, health, host};
+use crate::{chores, health, host, shutdown};
 
 const TIME_FOR_LAST_WORDS: Duration = Duration::from_millis(200);
 /// For the controller to store that the agent restarts, which lengthens the leases.
 const TIME_FOR_A_FAREWELL: Duration = Duration::from_secs(2);
+
+/// Jobs and their epilogs get a few seconds each, and `docker stop` waits for ten.
+const TIME_TO_EVACUATE: Duration = Duration::from_secs(8);
+/// For the node to check itself after its jobs have stopped, and report.
+const TIME_FOR_LAST_REPORTS: Duration = Duration::from_secs(1);
 
 pub enum Input {
     Event(Event),
@@ -57,6 +62,7 @@ pub struct Agent {
     /// Calls for a check-in, which saves the list of controllers.
     pub check_in: Arc<Notify>,
     pub link: Option<mpsc::UnboundedSender<FromAgent>>,
+    pub is_whole_host: bool,
 }
 
 impl Agent {
@@ -71,6 +77,9 @@ impl Agent {
                 _ = &mut stop => break,
             }
         }
+        if self.core.has_live_attempts() && (self.is_whole_host || shutdown::is_under_way().await) {
+            return self.evacuate(inputs).await;
+        }
         self.apply(Event::Leaving);
         if self.core.holds_leases() && self.link.is_some() {
             let answered = async {
@@ -81,6 +90,22 @@ impl Agent {
             }
         }
         tokio::time::sleep(TIME_FOR_LAST_WORDS).await;
+    }
+
+    /// Stops the node's jobs and says so. They then run elsewhere at once, and do not wait for a restart.
+    async fn evacuate(&mut self, mut inputs: mpsc::UnboundedReceiver<Input>) {
+        tracing::info!("the host is going down, so its jobs are stopped");
+        self.apply(Event::ShuttingDown);
+        self.flock.evict_all();
+        let mut end = tokio::time::Instant::now() + TIME_TO_EVACUATE;
+        while let Ok(Some(input)) = tokio::time::timeout_at(end, inputs.recv()).await {
+            if !matches!(input, Input::Event(Event::Order(Order { action: Action::Start(_), .. }))) {
+                self.take(input);
+            }
+            if !self.core.has_live_attempts() {
+                end = end.min(tokio::time::Instant::now() + TIME_FOR_LAST_REPORTS);
+            }
+        }
     }
 
     fn take(&mut self, input: Input) {

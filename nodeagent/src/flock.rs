@@ -111,6 +111,11 @@ impl Flock {
         }
     }
 
+    pub fn evict_all(&self) {
+        let shepherds = self.shepherds.keys().filter_map(|attempt| self.shared.spool.shepherd(*attempt));
+        processes::signal(shepherds, nix::libc::SIGTERM);
+    }
+
     /// For jobs of which the spool has no record.
     pub async fn kill_all_jobs(&self) {
         self.shared.kill_marked_processes(None).await;

@@ -82,7 +82,8 @@ fn live_as(child: impl FnOnce() -> u8) -> ! {
 pub fn exec(arguments: &[&[u8]], environment: &Environment) -> io::Error {
     let words = arguments.iter().map(|word| [*word, b"", b""]);
     let variables = environment.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()]);
-    let (mut text, mut starts) = (Vec::with_capacity(16 << 10), Vec::with_capacity(arguments.len() + environment.len()));
+    let (mut text, mut starts) =
+        (Vec::with_capacity(16 << 10), Vec::with_capacity(arguments.len() + environment.len()));
     for parts in words.chain(variables) {
         starts.push(text.len());
         parts.iter().for_each(|part| text.extend_from_slice(part));
@@ -91,7 +92,8 @@ pub fn exec(arguments: &[&[u8]], environment: &Environment) -> io::Error {
     if arguments.is_empty() || text.iter().filter(|byte| **byte == 0).count() != starts.len() {
         return io::ErrorKind::InvalidInput.into();
     }
-    let list = |starts: &[usize]| Vec::from_iter(starts.iter().map(|at| text[*at..].as_ptr().cast()).chain([ptr::null()]));
+    let list =
+        |starts: &[usize]| Vec::from_iter(starts.iter().map(|at| text[*at..].as_ptr().cast()).chain([ptr::null()]));
     let (words, variables) = (list(&starts[..arguments.len()]), list(&starts[arguments.len()..]));
     unsafe extern "C" {
         static mut environ: *const *const libc::c_char;

@@ -10,6 +10,7 @@ use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tonic::body::Body;
 use tonic::transport::{Channel, Endpoint};
 
 use crate::tls::Host;
@@ -75,6 +76,9 @@ pub fn host(host: &Host, address: Address, tls: Arc<ClientConfig>) -> Channel {
     let connector = tower::service_fn(move |_| connect(host.clone(), address.clone(), tls.clone()));
     remote_endpoint().connect_with_connector_lazy(connector)
 }
+
+/// A channel, or a way to services in this very process.
+pub type Line = tower::util::BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tonic::transport::Error>;
 
 pub fn gateway(socket: &Path) -> Channel {
     let socket = socket.to_owned();

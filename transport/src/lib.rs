@@ -17,6 +17,7 @@ pub mod socket;
 pub mod tls;
 pub mod token;
 pub mod turns;
+pub mod web;
 pub mod webhook;
 
 /// This host's clock. The cores never call it: they are told the time.

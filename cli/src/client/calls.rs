@@ -178,11 +178,16 @@ impl Client {
     /// For `--clusters`: this cluster's name, provided that the list names it alone, or says `all`.
     pub async fn check_clusters(&self, list: &str) -> Result<String, Failure> {
         let name = self.site().await?.name;
-        match list.split(',').find(|item| !item.eq_ignore_ascii_case(&name) && !item.eq_ignore_ascii_case("all")) {
-            Some(other) => {
-                Err(Failure::new(format!("No cluster '{}' known by database; this is '{name}'", excerpt(other))))
-            }
-            None => Ok(name),
+        check_cluster_names(list, &name).map(|()| name)
+    }
+}
+
+/// Fails unless all in the list mean the cluster called `name`.
+pub fn check_cluster_names(list: &str, name: &str) -> Result<(), Failure> {
+    match list.split(',').find(|item| !item.eq_ignore_ascii_case(name) && !item.eq_ignore_ascii_case("all")) {
+        Some(other) => {
+            Err(Failure::new(format!("No cluster '{}' known by database; this is '{name}'", excerpt(other))))
         }
+        None => Ok(()),
     }
 }

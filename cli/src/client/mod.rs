@@ -1,6 +1,7 @@
 //! Calls to the controller, through this host's gateway. They wait out a restart.
 
 mod calls;
+mod deputy;
 mod fabric;
 mod hosts;
 mod visit;
@@ -9,14 +10,15 @@ mod watch;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use calls::check_cluster_names;
 use drover_model::variables;
 use drover_proto::Wire;
 use drover_proto::v1::controller_client::ControllerClient;
+use drover_transport::dial::Line;
 use drover_transport::gateway::was_undelivered;
 use drover_transport::turns::was_one_too_many;
 use drover_transport::{daemon, describe, dial, is_transient};
 use tokio::time::{Instant, sleep, timeout};
-use tonic::transport::Channel;
 use tonic::{Code, Response, Status, Streaming};
 pub use visit::NodeCall;
 pub use watch::JobWatch;
@@ -60,12 +62,13 @@ impl std::fmt::Display for CallError {
 
 impl std::error::Error for CallError {}
 
-type Stub = ControllerClient<Channel>;
+type Stub = ControllerClient<Line>;
 
 #[derive(Clone)]
 pub struct Client {
-    socket: PathBuf,
-    channel: Channel,
+    /// `None` within the controller's own process.
+    socket: Option<PathBuf>,
+    channel: Line,
     patience: Duration,
     /// Set for commands that run inside a job, which wait for as long as the controller is away.
     never_gives_up: bool,
@@ -85,7 +88,21 @@ impl Client {
     }
 
     pub fn at(socket: &Path) -> Client {
-        Client { socket: socket.into(), channel: dial::gateway(socket), patience: PATIENCE, never_gives_up: false }
+        Client { socket: Some(socket.into()), ..Client::over(Line::new(dial::gateway(socket))) }
+    }
+
+    pub fn over(channel: Line) -> Client {
+        Client { socket: None, channel, patience: PATIENCE, never_gives_up: false }
+    }
+
+    pub fn with_patience(self, patience: Duration) -> Client {
+        Client { patience, ..self }
+    }
+
+    /// The gateway's socket and what is wrong with it, if it is not there.
+    pub fn missing_socket(&self) -> Option<String> {
+        let socket = self.socket.as_ref()?;
+        socket.metadata().err().map(|error| format!("{}: {error}", socket.display()))
     }
 
     pub fn never_giving_up(self) -> Client {
@@ -113,16 +130,12 @@ impl Client {
             };
             may_have_arrived |= !was_undelivered(&status);
             // A daemon that stops leaves its socket behind, so without one there is no cluster to wait for.
-            let no_socket = self.socket.metadata().err();
+            let no_socket = self.missing_socket();
             let patience = self.patience * if was_one_too_many(&status) { PATIENCE_IN_LINE } else { 1 };
             let is_out_of_time = !self.never_gives_up && began.elapsed() >= patience;
             if no_socket.is_some() || is_out_of_time || (may_have_arrived && !repeatable) {
                 let cause = match no_socket {
-                    Some(error) => format!(
-                        "{}: {error}. Is a cluster running, and {} set?",
-                        self.socket.display(),
-                        variables::GATEWAY
-                    ),
+                    Some(cause) => format!("{cause}. Is a cluster running, and {} set?", variables::GATEWAY),
                     None => describe(&status),
                 };
                 return Err(if may_have_arrived {

@@ -15,6 +15,7 @@ use drover_transport::secrets;
 
 use super::installation::Installation;
 use super::joining::Joining;
+use super::logging::start_logging;
 use crate::failure::Outcome;
 use crate::options::values::count;
 use crate::output::complain;
@@ -23,7 +24,7 @@ use crate::output::complain;
 pub const DATABASE_VARIABLE: &str = "DROVER_DATABASE";
 const MAX_CONFIG: u64 = 16 << 20;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Home {
     /// Where to keep keys and state [default: under /var/lib/drover, or without root ~/.local/state/drover]
     #[arg(long, value_name = "DIR")]
@@ -60,13 +61,16 @@ pub struct AgentArguments {
     /// Other nodes run on this host's CPUs too, so bind no job to any
     #[arg(long)]
     shares_host: bool,
+    /// This host, such as a container, ends with the agent, so stop its jobs then and have them run elsewhere
+    #[arg(long)]
+    whole_host: bool,
     /// Offer this much memory [default: all]
     #[arg(long, value_parser = some_memory)]
     mem: Option<Megabytes>,
     /// Offer this many GPUs, numbered from 0 [default: all that NVML or sysfs shows]
     #[arg(long, value_parser = gpu_count())]
     gpus: Option<u32>,
-    /// The cgroup beneath which jobs are contained: auto (the agent's, if it is delegated), own, none, or a directory
+    /// The cgroup beneath which jobs are contained: auto (the agent's, if it is delegated), own, none, a unit, or a directory
     #[arg(long, env = "DROVER_CGROUP", default_value = "auto")]
     cgroup: drover_nodeagent::CgroupChoice,
     /// The CPUs, memory and GPUs offered are not this machine's, so miss none and check no GPU
@@ -107,7 +111,7 @@ impl Home {
     }
 
     /// Makes the state directory this process's alone, for as long as the pid files are kept.
-    fn move_in(&self, role: Role) -> anyhow::Result<(PathBuf, Vec<PidFile>)> {
+    pub fn move_in(&self, role: Role) -> anyhow::Result<(PathBuf, Vec<PidFile>)> {
         daemon::withhold_inherited_descriptors();
         daemon::raise_descriptor_limit()?;
         let dir = self.state_dir(role)?;
@@ -120,25 +124,6 @@ impl Home {
         let claim = |path: &PathBuf| PidFile::claim(path).with_context(|| format!("cannot claim {}", path.display()));
         let claims = [dir.join("pid")].iter().chain(&self.pid_file).map(claim).collect::<Result<_, _>>()?;
         Ok((dir, claims))
-    }
-}
-
-fn start_logging() {
-    // A log that cannot be written, as on a full disk, must not take the daemon down.
-    tracing_subscriber::fmt().with_writer(|| LogLine).with_target(false).log_internal_errors(false).init();
-}
-
-/// It is given each event whole, and keeps that to one line whoever's words it quotes.
-struct LogLine;
-
-impl std::io::Write for LogLine {
-    fn write(&mut self, event: &[u8]) -> std::io::Result<usize> {
-        let line = format!("{}\n", drover_model::text::printable(String::from_utf8_lossy(event).trim_end()));
-        std::io::stderr().write_all(line.as_bytes()).map(|()| event.len())
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
     }
 }
 
@@ -156,7 +141,7 @@ pub fn read_config_text(path: &Path) -> anyhow::Result<String> {
 
 pub fn controller(arguments: ControllerArguments) -> Outcome {
     let ControllerArguments { installation, new_authority, listen, home } = arguments;
-    start_logging();
+    start_logging()?;
     let (state_dir, program) = (home.state_dir(Role::Controller)?, std::env::current_exe()?);
     let source = installation.into_source(&state_dir, listen)?;
     // A mistake is reported before any directory is made.
@@ -165,7 +150,8 @@ pub fn controller(arguments: ControllerArguments) -> Outcome {
     let (_, _claims) = home.move_in(Role::Controller)?;
     crate::slurm::link_commands(&state_dir.join(drover_controller::COMMANDS_DIR))?;
     let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(drover_controller::run(source, &state_dir, new_authority));
+    let outcome =
+        runtime.block_on(drover_controller::run_with(Some(crate::web::start), source, &state_dir, new_authority));
     // Winding down would close streams in a way that looks as if their commands had died.
     std::mem::forget(runtime);
     if outcome? == Departure::Stopped {
@@ -183,6 +169,7 @@ pub fn agent(arguments: AgentArguments) -> Outcome {
         listen,
         cpus,
         shares_host,
+        whole_host: is_whole_host,
         mem: memory,
         gpus,
         only_counts,
@@ -192,7 +179,7 @@ pub fn agent(arguments: AgentArguments) -> Outcome {
         probe,
         home,
     } = arguments;
-    start_logging();
+    start_logging()?;
     let application = joining.into_application()?;
     let probe = probe.map(std::path::absolute).transpose()?;
     let (state_dir, _claims) = home.move_in(Role::Agent)?;
@@ -205,6 +192,7 @@ pub fn agent(arguments: AgentArguments) -> Outcome {
         listen,
         cpus,
         shares_host,
+        is_whole_host,
         memory,
         gpus,
         only_counts,
@@ -217,7 +205,7 @@ pub fn agent(arguments: AgentArguments) -> Outcome {
 }
 
 pub fn login_host(LoginHostArguments { joining, home }: LoginHostArguments) -> Outcome {
-    start_logging();
+    start_logging()?;
     let application = joining.into_application()?;
     let (state_dir, _claims) = home.move_in(Role::Agent)?;
     crate::slurm::link_commands(&state_dir.join("bin"))?;
@@ -225,6 +213,6 @@ pub fn login_host(LoginHostArguments { joining, home }: LoginHostArguments) -> O
 }
 
 pub fn spawner(state_dir: &Path) -> Outcome {
-    start_logging();
+    start_logging()?;
     Ok(drover_nodeagent::spawner::run(state_dir).map(|()| 0)?)
 }

@@ -9,17 +9,25 @@ use drover_model::config::{Config, database_url};
 use drover_transport::secrets;
 
 use super::daemons::{DATABASE_VARIABLE, read_config_text};
+use crate::slurm::people::is_root;
 
 const SYSTEM_CONFIG: &str = "/etc/drover/drover.toml";
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Installation {
-    /// The configuration; a further one adds to it [default: /etc/drover/drover.toml, if there is one]
+    /// The configuration; a further one adds to it [default: /etc/drover/drover.toml, or without root ~/.config/drover/drover.toml]
     #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
     /// sqlite://PATH or postgres://..., in place of the configuration's
     #[arg(long, value_name = "URL", env = DATABASE_VARIABLE, hide_env_values = true)]
     database: Option<String>,
+}
+
+/// Where this user's controller looks first.
+pub fn usual_config() -> PathBuf {
+    let config_home = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
+    let config_home = config_home.or_else(|| Some(std::env::home_dir()?.join(".config"))).filter(|_| !is_root());
+    config_home.map_or(SYSTEM_CONFIG.into(), |dir| dir.join("drover/drover.toml"))
 }
 
 fn has_password(url: &str) -> bool {
@@ -41,9 +49,10 @@ impl Installation {
                 }
                 anyhow::Ok(config)
             };
-            // The system's file counts from when it is there, which may be after the start.
-            let system = Some(PathBuf::from(SYSTEM_CONFIG)).filter(|file| files.is_empty() && file.exists());
-            let config = files.iter().chain(&system).try_fold(defaults.clone(), add)?;
+            // It counts from when it is there, which may be after the start.
+            let usual =
+                [usual_config(), SYSTEM_CONFIG.into()].into_iter().find(|file| files.is_empty() && file.exists());
+            let config = files.iter().chain(&usual).try_fold(defaults.clone(), add)?;
             let (database, listen) = (database.clone().or(config.database), listen.unwrap_or(config.listen));
             Ok(Config { database, listen, ..config })
         })))

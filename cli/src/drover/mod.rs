@@ -4,19 +4,27 @@ mod alert;
 mod audit;
 mod daemons;
 mod db;
-mod events;
-mod fabric;
-mod health;
+mod doctor;
+pub mod events;
+pub mod fabric;
+mod generate;
+pub mod health;
 mod hosts;
 mod import;
 mod installation;
 mod joining;
 mod local;
+mod logging;
+mod logs;
 mod pam;
+mod setup;
 mod sim;
 mod token;
+mod top;
 mod topology;
-mod why;
+mod wait;
+mod web;
+pub mod why;
 
 use std::path::PathBuf;
 
@@ -44,6 +52,20 @@ enum Command {
     /// Run a whole cluster on this host
     #[command(subcommand)]
     Local(local::Command),
+    /// Make this machine the head of a cluster, and print the command that joins the others
+    Setup(setup::Arguments),
+    /// Join this machine to a cluster, and keep its agent running
+    Join(setup::JoinArguments),
+    /// Find what is wrong with the set-up, and say how to put it right
+    Doctor(doctor::Arguments),
+    /// Watch the nodes and the queue in the terminal
+    Top(top::Arguments),
+    /// Print a link that signs you in to the dashboard, or a token for its API
+    Web(web::Arguments),
+    /// Print a batch job's output, from whichever node has it
+    Logs(logs::Arguments),
+    /// Wait until jobs have ended, and exit with the worst of their statuses
+    Wait(wait::Arguments),
     /// Run the controller, which keeps the queue
     Controller(daemons::ControllerArguments),
     /// Run the agent, which makes this machine a node
@@ -79,6 +101,17 @@ enum Command {
     Import(import::Arguments),
     /// For pam_exec: let only those log in to a node who have a job there, and put them into it
     Pam(pam::Arguments),
+    /// Give sbatch and the other commands their own names in a directory, unless Slurm has them
+    Link(setup::LinkArguments),
+    /// Write the manual pages, or the completions for a shell
+    #[command(subcommand)]
+    Generate(generate::Command),
+    /// Started by the controller
+    #[command(hide = true)]
+    Prepare { cluster: String },
+    /// Started by the agent
+    #[command(hide = true)]
+    Deputy,
     /// Started by the agent
     #[command(hide = true)]
     Spawner { state_dir: PathBuf },
@@ -90,6 +123,13 @@ enum Command {
 pub fn run() -> Outcome {
     match Arguments::parse().command {
         Command::Local(command) => block_on(local::run(command)),
+        Command::Setup(arguments) => block_on(setup::run(arguments)),
+        Command::Join(arguments) => block_on(setup::join(arguments)),
+        Command::Doctor(arguments) => block_on(doctor::run(arguments)),
+        Command::Top(arguments) => block_on(top::run(arguments)),
+        Command::Web(arguments) => block_on(web::run(arguments)),
+        Command::Logs(arguments) => block_on(logs::run(arguments)),
+        Command::Wait(arguments) => block_on(wait::run(arguments)),
         Command::Controller(arguments) => daemons::controller(arguments),
         Command::Agent(arguments) => daemons::agent(arguments),
         Command::LoginHost(arguments) => daemons::login_host(arguments),
@@ -106,6 +146,10 @@ pub fn run() -> Outcome {
         Command::Alert(command) => block_on(alert::run(command)),
         Command::Import(arguments) => import::run(arguments),
         Command::Pam(arguments) => pam::run(arguments),
+        Command::Link(arguments) => setup::link(arguments),
+        Command::Generate(command) => generate::run(command),
+        Command::Prepare { cluster } => crate::web::prepare(&cluster),
+        Command::Deputy => Ok(drover_nodeagent::run_errand().map(|()| 0)?),
         Command::Gpus => Ok(print(drover_nodeagent::describe_gpus()).map(|()| 0)?),
         Command::Spawner { state_dir } => daemons::spawner(&state_dir),
     }

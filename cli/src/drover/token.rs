@@ -63,7 +63,7 @@ pub async fn run(Arguments { lifetime, node, command }: Arguments) -> Outcome {
             print(format!("{token}\n"))?;
             if std::io::stdout().is_terminal() {
                 complain(format_args!("Its id is {}.", id_of(&token).unwrap_or_default()));
-                complain("On each node, run: drover agent --controller ADDRESS_OF_THIS_HOST --token TOKEN");
+                complain("On each node, run: drover join --controller ADDRESS_OF_THIS_HOST --token TOKEN");
             }
         }
         Some(Command::List { json }) => {
@@ -81,7 +81,7 @@ pub async fn run(Arguments { lifetime, node, command }: Arguments) -> Outcome {
 }
 
 /// The shell has made the file with the usual umask.
-fn keep_output_private() -> std::io::Result<()> {
+pub fn keep_output_private() -> std::io::Result<()> {
     let output = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
     let found = output.metadata()?;
     let is_own_file = found.is_file() && found.uid() == nix::unistd::geteuid().as_raw();

@@ -1,12 +1,9 @@
 //! Words that may be cut short.
 
+pub use drover_model::text::begins;
+
 /// A word whose capitals must be typed, as in `REConfigure`, and what it stands for.
 pub type Keyword<T> = (&'static str, T);
-
-/// Whether `typed` is `word` or its beginning, in any case.
-pub fn begins(typed: &str, word: &str) -> bool {
-    !typed.is_empty() && word.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed))
-}
 
 /// Whether `typed` begins `keyword` and covers its capitals.
 pub fn abbreviates(typed: &str, keyword: &str) -> bool {

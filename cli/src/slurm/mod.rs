@@ -3,7 +3,7 @@
 mod accounting;
 mod allocation;
 mod gres;
-mod job_options;
+pub mod job_options;
 mod json;
 mod keywords;
 mod listing;
@@ -38,33 +38,50 @@ use std::path::Path;
 use crate::block_on;
 use crate::failure::Outcome;
 
-type Command = fn(&[OsString]) -> Outcome;
+pub struct Command {
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub run: fn(&[OsString]) -> Outcome,
+    /// Its options, for the manual pages and the shells.
+    pub outline: fn() -> clap::Command,
+}
 
-pub const COMMANDS: [(&str, Command); 17] = [
-    ("sacct", |arguments| block_on(sacct::run(arguments))),
-    ("sacctmgr", |arguments| block_on(sacctmgr::run(arguments))),
-    ("salloc", |arguments| block_on(salloc::run(arguments))),
-    ("sattach", |arguments| block_on(sattach::run(arguments))),
-    ("sbatch", |arguments| block_on(sbatch::run(arguments))),
-    ("sbcast", |arguments| block_on(sbcast::run(arguments))),
-    ("scancel", |arguments| block_on(scancel::run(arguments))),
-    ("scontrol", |arguments| block_on(scontrol::run(arguments))),
-    ("sdiag", |arguments| block_on(sdiag::run(arguments))),
-    ("seff", |arguments| block_on(seff::run(arguments))),
-    ("sinfo", |arguments| block_on(sinfo::run(arguments))),
-    ("sprio", |arguments| block_on(sprio::run(arguments))),
-    ("squeue", |arguments| block_on(squeue::run(arguments))),
-    ("sreport", |arguments| block_on(sreport::run(arguments))),
-    ("srun", |arguments| block_on(srun::run(arguments))),
-    ("sshare", |arguments| block_on(sshare::run(arguments))),
-    ("sstat", |arguments| block_on(sstat::run(arguments))),
-];
+macro_rules! commands {
+    ($($name:ident: $summary:literal,)*) => {
+        &[$(Command {
+            name: stringify!($name),
+            summary: $summary,
+            run: |arguments| block_on($name::run(arguments)),
+            outline: $name::outline,
+        }),*]
+    };
+}
+
+pub const COMMANDS: &[Command] = commands! {
+    sacct: "List the records of jobs and their steps",
+    sacctmgr: "List and change accounts, users, QOS and limits",
+    salloc: "Get nodes, and run a shell or a command meanwhile",
+    sattach: "Follow the input and output of a running step",
+    sbatch: "Submit a script",
+    sbcast: "Copy a file to a job's nodes",
+    scancel: "Cancel or signal jobs and steps",
+    scontrol: "Show and change jobs, nodes, partitions and reservations",
+    sdiag: "Show the controller's counts and timings",
+    seff: "Say how well a job used its CPUs and memory",
+    sinfo: "List partitions and nodes",
+    sprio: "Show what the priorities of waiting jobs are made of",
+    squeue: "List the jobs that wait or run",
+    sreport: "Sum up who has used the cluster",
+    srun: "Run a program as parallel tasks",
+    sshare: "Show the shares and usage of accounts and users",
+    sstat: "Show what a running step has used so far",
+};
 
 /// Fills `dir` with links to this binary, under each name that it answers to.
 pub fn link_commands(dir: &Path) -> io::Result<()> {
     drover_transport::daemon::create_dir(dir, 0o755)?;
     let binary = std::env::current_exe()?;
-    for name in COMMANDS.iter().map(|(name, _)| *name).chain(["drover"]) {
+    for name in COMMANDS.iter().map(|command| command.name).chain(["drover"]) {
         // Jobs may be running the old link this very moment, so it is replaced in one step.
         let draft = dir.join(format!(".{name}"));
         std::fs::remove_file(&draft).ok();

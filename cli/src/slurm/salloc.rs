@@ -49,6 +49,10 @@ pub const SYNTAX: Syntax<JobOptions> = Syntax {
     misuse_status: 255,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 fn kill_command(options: &mut JobOptions, text: &str) -> Result<(), Bad> {
     // An interactive shell ignores SIGTERM.
     let usual = if stdin().is_terminal() { "HUP" } else { "TERM" };

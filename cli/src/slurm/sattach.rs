@@ -49,6 +49,10 @@ pub const SYNTAX: Syntax<Settings> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 fn rank(text: &str) -> Result<Option<u32>, SpellingError> {
     whole_number(text).map(Some).ok_or_else(|| SpellingError::new(text, "a task's number"))
 }

@@ -65,6 +65,10 @@ pub const SYNTAX: Syntax<Settings> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 fn block_size(text: &str) -> Result<u64, SpellingError> {
     let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let shift = ["", "k", "m"].iter().position(|known| unit.eq_ignore_ascii_case(known));

@@ -38,6 +38,10 @@ const SYNTAX: Syntax<Options> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 pub async fn run(arguments: &[OsString]) -> Outcome {
     let mut options = Options::default();
     let operands = SYNTAX.read(arguments, &mut options)?;

@@ -48,6 +48,10 @@ const SYNTAX: Syntax<Options> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 fn only_jobs(options: &mut Options, list: &str) -> Result<(), Failure> {
     let read = |item: &str| item.parse().map_err(|_| Failure::new(format!("Invalid job id: {}", excerpt(item))));
     options.own.filter.jobs = items(list).map(read).collect::<Result<Vec<JobRef>, _>>()?;

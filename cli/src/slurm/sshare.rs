@@ -73,6 +73,10 @@ const SYNTAX: Syntax<Options> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 struct Row {
     share: FairShare,
     /// How many of the accounts above it are shown.
@@ -183,8 +187,11 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
     }
     if options.is_verbose {
         let list = |names: &[String], is_all| if is_all { "all".into() } else { names.join("\n\t: ") };
-        eprintln!("Users requested:\n\t: {}", list(&options.users, options.has_all_users));
-        eprintln!("Accounts requested:\n\t: {}", list(&options.accounts, options.accounts.is_empty()));
+        crate::output::complain(format_args!("Users requested:\n\t: {}", list(&options.users, options.has_all_users)));
+        crate::output::complain(format_args!(
+            "Accounts requested:\n\t: {}",
+            list(&options.accounts, options.accounts.is_empty())
+        ));
     }
     let client = Client::new()?;
     let cluster = client.check_clusters(options.cluster.as_deref().unwrap_or("all")).await?;

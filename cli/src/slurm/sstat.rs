@@ -75,6 +75,10 @@ const SYNTAX: Syntax<Options> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 fn selectors(list: &str) -> Result<Vec<Selector>, Failure> {
     Selector::list(list).map_err(|error| Failure::new(error).within("Bad job/step specified").led_by("sstat: fatal"))
 }

@@ -86,6 +86,8 @@ pub struct Scene {
     pub token: Option<Token>,
     /// The owner's, for measuring the running job.
     pub ticket: Option<Ticket>,
+    /// The owner's, for the running job's output.
+    pub output: Option<drover_model::output::OutputTicket>,
 }
 
 pub fn name(text: &str) -> NodeName {
@@ -93,7 +95,7 @@ pub fn name(text: &str) -> NodeName {
 }
 
 pub fn is_for_an_agent(rpc: &str) -> bool {
-    rpc.starts_with("Tasks/") || rpc.starts_with("Witnessing/")
+    ["Deputy/", "Tasks/", "Witnessing/"].iter().any(|service| rpc.starts_with(service))
 }
 
 pub fn held_job(key: &str) -> Submission {
@@ -148,6 +150,7 @@ impl Scene {
             channels: RefCell::default(),
             token: None,
             ticket: None,
+            output: None,
         };
         let config = format!("{settings}\nadmin_hosts = 'trusted'\n[health.alerts]\nprogram = '/bin/true'");
         std::fs::write(scene.path("drover.toml"), config).unwrap();
@@ -204,6 +207,9 @@ impl Scene {
         let visit = Visit { job: RUNNING, step: None, access: Access::Measure }.into_bytes();
         let grant = until("the job", async || self.call(Who::Owner, "Controller/VisitJob", visit.clone()).await.ok());
         self.ticket = Grant::from_bytes(&grant.await).unwrap().tickets.pop();
+        let visit = drover_model::output::OutputVisit { job: RUNNING, is_stderr: false }.into_bytes();
+        let ticket = self.call(Who::Owner, "Controller/VisitOutput", visit).await.unwrap();
+        self.output = Some(Message::from_bytes(&ticket).unwrap());
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -3,9 +3,11 @@
 use Who::*;
 use drover_model::accounts::AccountChange;
 use drover_model::api::*;
+use drover_model::output::{OutputPermit, OutputQuery, OutputVisit, PERMIT_MARK};
+use drover_model::pass::{PassKind, PassRequest};
 use drover_model::roster::{HostChange, Removal};
 use drover_model::settings::{Setting, Settings};
-use drover_model::tasks::{Access, Attach, Program, ToTasks};
+use drover_model::tasks::{Access, Attach, Program, SignedCredential, ToTasks};
 use drover_model::timeline::TimelineQuery;
 use drover_model::{AttemptId, JobId, JobRef, StepId, Timestamp};
 use drover_proto::{Message, Wire, v1};
@@ -86,6 +88,12 @@ pub const TABLE: &[Row] = &[
     row("Controller/VisitJob", &[Owner], Unrecorded, |_, _| visit(Access::Watch)),
     row("Controller/VisitJob", &[Owner], Unrecorded, |_, _| visit(Access::Files)),
     row("Controller/VisitJob", &[], Unrecorded, |_, _| visit(Access::Run)),
+    row("Controller/VisitOutput", &[Owner], Unrecorded, |_, _| {
+        OutputVisit { job: RUNNING, is_stderr: true }.into_bytes()
+    }),
+    row("Controller/Greet", PEOPLE, Unrecorded, nothing),
+    row("Controller/CreatePass", PEOPLE, Unrecorded, |_, _| pass(PassKind::SignIn)),
+    row("Controller/CreatePass", ADMINISTRATORS, Recorded("make web token"), |_, _| pass(PassKind::Metrics)),
     row("Controller/DescribeCluster", PEOPLE, Unrecorded, nothing),
     row("Controller/ChangeSite", ADMINISTRATORS, Recorded("update partition"), |_, _| {
         let settings = setting("MaxTime", "90");
@@ -135,6 +143,14 @@ pub const TABLE: &[Row] = &[
     }),
     row("Link/Open", &[Node], Unrecorded, |_, _| inventory()),
     row("Witnessing/Vouch", &[Node], Unrecorded, nothing),
+    row("Deputy/CheckUp", PEOPLE, Unrecorded, nothing),
+    row("Deputy/ReadOutput", &[Owner], Unrecorded, |scene, _| reading(scene.output.clone().unwrap().permit)),
+    row("Deputy/ReadOutput", &[], Unrecorded, |scene, _| reading(scene.ticket.clone().unwrap().credential)),
+    row("Deputy/ReadOutput", &[], Unrecorded, |scene, who| {
+        let (signed, path) = (scene.output.clone().unwrap(), "/etc/passwd".into());
+        let forged = OutputPermit { owner: who.user(), node: signed.node, path }.into_bytes();
+        reading(SignedCredential { credential: [PERMIT_MARK, &forged].concat(), ..signed.permit })
+    }),
     // A credential names a uid. Only the owner is ever given one.
     row("Tasks/Run", &[Owner, Double], Unrecorded, |scene, _| attach(scene, |_| {})),
     row("Tasks/Run", &[], Unrecorded, |scene, who| {
@@ -164,6 +180,14 @@ pub fn step() -> Vec<u8> {
     let (request, inherited) = (request.clone().into_wire(), request.into_wire());
     let step = v1::StepRequest { name, submit_line, request, inherited, distribution, ..Default::default() };
     v1::StepRequest { job: RUNNING.0, overlap: true, ..step }.encode_to_vec()
+}
+
+fn pass(kind: PassKind) -> Vec<u8> {
+    PassRequest { kind, lifetime: Default::default() }.into_bytes()
+}
+
+fn reading(permit: SignedCredential) -> Vec<u8> {
+    OutputQuery { permit, offset: 0 }.into_bytes()
 }
 
 fn visit(access: Access) -> Vec<u8> {

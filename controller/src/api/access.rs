@@ -12,9 +12,10 @@ use drover_transport::serve::Peer;
 use drover_transport::tls::Host;
 use tonic::{Request, Status};
 
+use super::passes::Pass;
 use crate::core::{Actor, State};
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub struct Policy {
     /// The uid that the controller runs as.
     pub own_uid: u32,
@@ -51,16 +52,24 @@ enum Standing {
 
 impl Policy {
     pub fn authenticate(&self, state: &State, mut request: Request<()>) -> Result<Request<()>, Status> {
+        // Only the dashboard's desk, in this very process, can put one there.
+        if let Some(pass) = request.extensions().get::<Pass>() {
+            let holder = Caller::Person(self.holder_of(state, pass)?);
+            request.extensions_mut().insert(holder);
+            return Ok(request);
+        }
         let user = vouched_user(request.metadata())?;
         let caller = match (Peer::of(request.extensions()), user) {
-            (None, Some(user)) if request.extensions().get::<Local>().is_some() => self.person(state, user, None)?,
+            (None, Some(user)) if request.extensions().get::<Local>().is_some() => {
+                Caller::Person(self.person(state, user, None)?)
+            }
             (None, _) | (Some(Peer { host: Host::Controller, .. }), None) => Caller::Stranger,
             // A standby has the authority's key, so its host is as trustworthy as this one.
-            (Some(Peer { host: Host::Controller, .. }), Some(user)) => self.person(state, user, None)?,
+            (Some(Peer { host: Host::Controller, .. }), Some(user)) => Caller::Person(self.person(state, user, None)?),
             (Some(peer), user) => {
                 let node = super::door::recognise(state, &peer)?;
                 match user {
-                    Some(user) => self.person(state, user, Some(node))?,
+                    Some(user) => Caller::Person(self.person(state, user, Some(node))?),
                     None => Caller::Agent(node, peer),
                 }
             }
@@ -69,7 +78,12 @@ impl Policy {
         Ok(request)
     }
 
-    fn person(&self, state: &State, user: User, node: Option<NodeName>) -> Result<Caller, Status> {
+    /// They have the rights that they would have just now on the host where they asked for the pass.
+    pub(super) fn holder_of(&self, state: &State, pass: &Pass) -> Result<Person, Status> {
+        self.person(state, pass.user.clone(), pass.check(state, crate::now())?)
+    }
+
+    fn person(&self, state: &State, user: User, node: Option<NodeName>) -> Result<Person, Status> {
         let is_trusted_host = node.as_ref().is_none_or(|node| state.config.admin_hosts.contains(node));
         let serves_everyone = self.own_uid == 0;
         if !serves_everyone && user.uid != self.own_uid {
@@ -87,7 +101,7 @@ impl Policy {
             true if serves_everyone => Standing::Unproven,
             _ => Standing::Ordinary,
         };
-        Ok(Caller::Person(Person { user, node, standing, is_keeper, level, is_on_trusted_host: is_trusted_host }))
+        Ok(Person { user, node, standing, is_keeper, level, is_on_trusted_host: is_trusted_host })
     }
 }
 

@@ -55,6 +55,7 @@ pub fn differences(old: &Config, new: &Config) -> String {
         ("nodes", old.nodes != new.nodes),
         ("switches", old.switches != new.switches),
         ("sharing", old.sharing != new.sharing),
+        ("web", old.web != new.web),
     ];
     let tables = tables.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| format!("Changed={name}"));
     joined(changed.chain(partitions.map(|it| format!("PartitionName={}", it.name))).chain(tables), " ")
@@ -66,7 +67,6 @@ const FIXED_SETTINGS: &[(&str, &str)] = &[
     // Programs take this for a sign that sacct works.
     ("AccountingStorageType", "accounting_storage/slurmdbd"),
     ("AccountingStoreFlags", "job_comment,job_env,job_extra,job_script"),
-    ("FirstJobId", "1"),
     ("JobAcctGatherType", "jobacct_gather/linux"),
     ("KillOnBadExit", "0"),
     ("MaxMemPerNode", "UNLIMITED"),
@@ -128,6 +128,7 @@ fn settings(config: &Config, accounts: &Accounts, started: Timestamp) -> Vec<Var
     settings.set_or_remove("Epilog", hooks.epilog.as_ref());
     settings.set_or_remove("EpilogSlurmctld", config.controller_epilog.as_ref());
     settings.set("EpilogTimeout", seconds(hooks.epilog_timeout));
+    settings.set("FirstJobId", config.first_job_id);
     let gres = config.nodes.values().flat_map(|node| &node.gres).map(|gres| gres.name.as_str());
     settings.set("GresTypes", joined(["gpu"].into_iter().chain(std::collections::BTreeSet::from_iter(gres)), ","));
     let scripts = &config.health.host.checks.scripts;

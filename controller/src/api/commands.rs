@@ -3,6 +3,8 @@
 use drover_model::api::{
     Charge, HistoryQuery, JobChange, JobFilter, JobRefusal, NodeChange, SiteChange, Statistics, Visit,
 };
+use drover_model::checkup::Greeting;
+use drover_model::output::OutputVisit;
 use drover_model::tasks::Access;
 use drover_model::{Job, JobId, JobState, Refusal, StepRequest, limits};
 use drover_proto::v1::controller_server::Controller;
@@ -172,6 +174,29 @@ impl Controller for Api {
         let (caller, _timer) = self.caller(&request, "REQUEST_STEP_LAYOUT")?;
         let visit: Visit = read(request)?;
         reply(self.grant_visit(&self.snapshot_showing(&caller, visit.job).await?, &caller, visit).map_err(refused)?)
+    }
+
+    async fn visit_output(&self, request: Request<v1::OutputVisit>) -> Reply<v1::OutputTicket> {
+        let (caller, _timer) = self.caller(&request, "REQUEST_STEP_LAYOUT")?;
+        let (OutputVisit { job, is_stderr }, state) = (read(request)?, self.engine.snapshot()?);
+        let record = self.store.records(&[job], Which::default()).await?.pop();
+        let job = caller.view(&state, record.ok_or_else(|| refused(Refusal::UnknownJob))?.job)?;
+        reply(
+            caller
+                .may_act_as_owner_of(&job)
+                .and_then(|()| self.grant_output(&state, &job, is_stderr))
+                .map_err(refused)?,
+        )
+    }
+
+    async fn greet(&self, request: Request<()>) -> Reply<v1::Greeting> {
+        let _counted = self.caller(&request, "REQUEST_PING")?;
+        reply(Greeting::at(now()))
+    }
+
+    async fn create_pass(&self, request: Request<v1::PassRequest>) -> Reply<v1::IssuedPass> {
+        let (caller, _timer) = self.caller(&request, "REQUEST_AUTH_TOKEN")?;
+        reply(self.issue_pass(&caller, read(request)?).await?)
     }
 
     async fn describe_cluster(&self, request: Request<v1::ClusterQuery>) -> Reply<v1::Cluster> {

@@ -38,8 +38,12 @@ impl Api {
 
         let (engine, (progress, latest)) = (self.engine.clone(), watch::channel((0, 0)));
         let tell = move |done: usize, planned: usize| _ = progress.send_replace((done as u32, planned as u32));
-        let examination =
-            tokio::spawn(async move { examine(&engine, test, Occasion::ByHand(by.user.name), tell).await });
+        let examination = tokio::spawn(async move {
+            let report = examine(&engine, test, Occasion::ByHand(by.user.name), tell).await?;
+            let latest = Some((crate::now(), report.clone().into()));
+            *engine.examiner.last_test.lock().unwrap_or_else(std::sync::PoisonError::into_inner) = latest;
+            Ok::<_, Status>(report)
+        });
         Ok(stream(async move |news| {
             while !examination.is_finished() {
                 let (done, planned) = *latest.borrow();

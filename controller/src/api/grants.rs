@@ -2,6 +2,7 @@
 
 use drover_model::api::{Grant, Ticket, Visit};
 use drover_model::mpi::tree;
+use drover_model::output::{OutputPermit, OutputTicket};
 use drover_model::tasks::{Access, Credential};
 use drover_model::{Job, JobState, Refusal, Step, StepId, StepShare, User};
 
@@ -42,6 +43,15 @@ impl Api {
         });
         let tickets = tickets.collect::<Result<_, Refusal>>()?;
         Ok(Grant { cluster: state.config.cluster.clone(), job: job.clone(), step, tickets, mpi: state.config.mpi })
+    }
+
+    pub(super) fn grant_output(&self, state: &State, job: &Job, is_stderr: bool) -> Result<OutputTicket, Refusal> {
+        let [_, stdout, stderr] = job.files().ok_or(Refusal::invalid("Only a batch job has an output file"))?;
+        let node = job.script_node().ok_or(Refusal::invalid("Job is pending execution"))?.clone();
+        let address = state.known_node(&node)?.address.ok_or_else(|| Refusal::unknown_node(&node))?;
+        let path = if is_stderr { stderr } else { stdout };
+        let permit = self.authority.sign_permit(OutputPermit { owner: job.owner.clone(), node: node.clone(), path });
+        Ok(OutputTicket { node, address, permit })
     }
 
     pub(super) fn grant_visit(&self, state: &State, caller: &Person, visit: Visit) -> Result<Grant, Refusal> {

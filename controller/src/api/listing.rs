@@ -51,6 +51,7 @@ where
 
 /// The live jobs that are `wanted`, in the order of their ids. A long search lets other calls by.
 async fn find_live<'a>(state: &'a State, filter: &JobFilter, wanted: impl Fn(&Job) -> bool) -> Vec<&'a Job> {
+    let most = filter.most.map_or(usize::MAX, |most| most as usize);
     let candidates: Box<dyn Iterator<Item = &Job> + Send> = if !filter.jobs.is_empty() {
         let named = filter.jobs.iter().flat_map(|named| state.jobs.named(named));
         Box::new(BTreeMap::from_iter(named.map(|job| (job.id, job))).into_values())
@@ -61,6 +62,9 @@ async fn find_live<'a>(state: &'a State, filter: &JobFilter, wanted: impl Fn(&Jo
     };
     let mut found = Vec::new();
     for (job, count) in candidates.zip(1usize..) {
+        if found.len() == most {
+            break;
+        }
         found.extend(wanted(job).then_some(job));
         if count.is_multiple_of(4 * Store::PAGE) {
             tokio::task::yield_now().await;
@@ -150,12 +154,21 @@ impl Api {
                 pages.send_jobs(jobs, &mut writer, &filter, &caller).await?;
             }
 
-            let ended =
-                if filter.ended_since.is_some() { api.stored_candidates(&state, &filter).await? } else { Vec::new() };
+            let mut room = filter.most.map_or(usize::MAX, |most| most as usize - live.len());
+            let has_ended_ones = filter.ended_since.is_some() && room > 0;
+            let mut ended = if has_ended_ones { api.stored_candidates(&state, &filter).await? } else { Vec::new() };
+            if filter.most.is_some() {
+                ended.reverse();
+            }
             for ids in ended.chunks(Store::PAGE) {
                 let jobs = api.store.records(ids, Which::default()).await?.into_iter().map(|record| record.job);
-                let jobs = jobs.filter(is_listed).filter_map(|job| selection.narrow(job)).collect();
+                let mut jobs = Vec::from_iter(jobs.filter(is_listed).filter_map(|job| selection.narrow(job)));
+                jobs.drain(..jobs.len().saturating_sub(room));
+                room -= jobs.len();
                 pages.send_jobs(jobs, &mut writer, &filter, &caller).await?;
+                if room == 0 {
+                    break;
+                }
             }
             Ok(())
         })
@@ -165,6 +178,9 @@ impl Api {
         let api = self.clone();
         stream(async move |pages| {
             let HistoryQuery { filter, with_steps, with_earlier_attempts } = query;
+            if filter.most.is_some() {
+                return Err(refused(Refusal::invalid("Only a listing of jobs can be cut short")));
+            }
             let state = api.engine.snapshot()?;
             let selection = Selection::of(&filter);
             // An earlier attempt may match where the present one does not.

@@ -6,6 +6,7 @@ mod attendance;
 mod audit;
 mod cluster;
 mod commands;
+mod desk;
 mod door;
 mod fabric;
 mod grants;
@@ -13,7 +14,10 @@ mod groups;
 mod hosts;
 mod link;
 mod listing;
+mod metrics;
+mod passes;
 mod privacy;
+mod readiness;
 mod reports;
 mod roles;
 mod sharing;
@@ -24,7 +28,8 @@ mod waiting;
 
 use std::sync::Arc;
 
-pub use access::Policy;
+use access::Policy;
+pub use desk::{Desk, Guest};
 pub use door::Door;
 use drover_model::Timestamp;
 use drover_proto::MAX_MESSAGE;
@@ -49,6 +54,9 @@ pub struct Api {
     authority: Arc<Authority>,
     attendance: Arc<attendance::Attendance>,
     sightings: Arc<hosts::Sightings>,
+    links: Arc<passes::Links>,
+    /// `None` if the dashboard is turned off.
+    web_url: Option<String>,
     source: Source,
     started: Timestamp,
 }
@@ -56,7 +64,14 @@ pub struct Api {
 type Stream<T> = tokio_stream::wrappers::ReceiverStream<Result<T, Status>>;
 
 /// Also starts the task that cancels what no `srun` looks after.
-pub fn routes(engine: Handle, store: Store, authority: Authority, policy: Policy, source: Source) -> Routes {
+pub fn open(
+    engine: Handle,
+    store: Store,
+    authority: Authority,
+    source: Source,
+    web_url: Option<String>,
+) -> (Routes, Desk) {
+    let policy = Policy { own_uid: nix::unistd::geteuid().as_raw() };
     let api = Api {
         engine: engine.clone(),
         accounts_desk: Arc::default(),
@@ -64,15 +79,20 @@ pub fn routes(engine: Handle, store: Store, authority: Authority, policy: Policy
         authority: Arc::new(authority),
         attendance: Arc::default(),
         sightings: Arc::default(),
+        links: Arc::default(),
+        web_url,
         source,
         started: crate::now(),
     };
     tokio::spawn(attendance::sweep(api.clone()));
+    let readiness = readiness::service(engine.clone());
     let authenticate = move |request| policy.authenticate(&engine.snapshot_at_the_door()?, request);
     let commands = ControllerServer::new(api.clone()).max_decoding_message_size(MAX_MESSAGE);
     let commands = InTurns::new(commands, access::name_in_line);
-    Routes::new(InterceptedService::new(commands, authenticate.clone()))
-        .add_service(InterceptedService::new(LinkServer::new(api), authenticate))
+    let routes = Routes::new(InterceptedService::new(commands, authenticate.clone()))
+        .add_service(InterceptedService::new(LinkServer::new(api.clone()), authenticate))
+        .add_service(readiness);
+    (routes.clone(), Desk { api, policy, routes: routes.prepare(), runtime: tokio::runtime::Handle::current() })
 }
 
 impl From<StoreError> for Status {

@@ -64,6 +64,7 @@ impl Core {
             moved_counters: Vec::new(),
             vitals,
             returned: node.presence.returned,
+            is_shutting_down: false,
         };
         let mut node =
             Node { boot_id, address: Some(address), resources, geometry, restarting: false, presence, ..node };

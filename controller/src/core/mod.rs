@@ -290,6 +290,10 @@ impl Core {
             Report::Ran(end) => self.finish_chore(node, end),
             Report::Pulse(pulse) => self.take_pulse(name, pulse),
             Report::Restarting => self.note_restart(node),
+            Report::ShuttingDown => {
+                node.presence.is_shutting_down = true;
+                self.save_node(node);
+            }
             Report::Lapse(lapse) => self.review_lapse(&node, lapse),
             Report::Testimony(testimony) => self.take_testimony(name, testimony),
             Report::Verdict(verdict) => {

@@ -161,7 +161,7 @@ impl State {
     }
 
     pub(super) fn next_job_id(&self) -> JobId {
-        JobId(self.last_job_id + 1)
+        JobId(u64::from(self.config.first_job_id).max(self.last_job_id + 1))
     }
 
     pub(super) fn put_job(&mut self, job: Arc<Job>) {

@@ -30,6 +30,8 @@ const TIME_TO_RECONNECT: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Examiner {
     pub switchboard: Switchboard,
+    /// Of those that a person has asked for, with its end.
+    pub last_test: std::sync::Mutex<Option<(drover_model::Timestamp, Arc<Bulletin>)>>,
     /// Held for a round of full probes, which would slow those of another inquiry.
     measuring: Mutex<()>,
 }

@@ -114,7 +114,7 @@ impl<'a> Ledger<'a> {
                 lineage = vec![account, ROOT.into()];
             }
             lineage.reverse();
-            JobGroup { user: owner.clone(), lineage, qos, wckey, size, jobs: 0, seconds: 0 }
+            JobGroup { user: owner.clone(), lineage, qos, wckey, size, jobs: 0, seconds: 0, part: 0 }
         })
     }
 

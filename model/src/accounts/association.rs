@@ -90,10 +90,6 @@ impl<'a> Chain<'a> {
         self.0.first().copied().map_or(super::ROOT, |first| first.key.account.as_str())
     }
 
-    pub fn passes_through(&self, account: &str) -> bool {
-        self.0.iter().any(|link| link.key.account == account)
-    }
-
     /// The first association's own limits, with those that it inherits.
     pub fn limits(&self) -> Limits {
         let mut limits = self.0.first().map(|first| first.limits.clone()).unwrap_or_default();

@@ -126,10 +126,6 @@ impl Accounts {
         self.lineage(account).any(|above| above.name == ancestor)
     }
 
-    pub fn subaccounts<'a>(&'a self, account: &'a str) -> impl Iterator<Item = &'a Account> {
-        self.accounts.values().filter(move |child| child.parent.as_deref() == Some(account))
-    }
-
     /// The associations of the account's own users.
     pub fn users_of<'a>(&'a self, account: &'a str) -> impl Iterator<Item = &'a Association> {
         let onward = self.associations.range(AssociationKey::of_account(account)..).map(|(_, found)| found);

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use super::words::{Entity, Key, Word, begins};
+use super::words::{Entity, Key, Word};
 use super::{AdminLevel, Association, Factor, Limit, Limits, Measure, Qos, QosFlag, QosList, ROOT, Shares, Tres};
 use crate::preemption::{PreemptMode, exempt_time, grace_time};
+use crate::text::begins;
 use crate::text::{excerpt, joined, whole_number};
 use crate::{JobSpec, Refusal, SpellingError, TimeLimit, limits};
 

@@ -1,7 +1,7 @@
 //! The `Key=value` words of `sacctmgr` and of its dumps.
 
 use super::{Limit, Measure};
-use crate::text::excerpt;
+use crate::text::{begins, excerpt};
 use crate::{Refusal, SpellingError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,10 +137,6 @@ pub(super) const FOREIGN: &str = "Classification Comment DefaultWCKey Features F
 /// Of a QOS, and then of an account.
 const FOREIGN_FLAGS: &str = "EnforceUsageThreshold NoReserve PartitionQOS Relative UsageFactorSafe UsersAreCoords";
 const FOREIGN_RESOURCES: &str = "bb energy fs ic pages vmem";
-
-pub(super) fn begins(typed: &str, word: &str) -> bool {
-    !typed.is_empty() && word.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed))
-}
 
 fn foreign() -> impl Iterator<Item = (&'static str, &'static str)> {
     FOREIGN.split_whitespace().map(|entry| entry.split_once('=').unwrap_or((entry, "")))

@@ -9,8 +9,8 @@ use crate::{Node, NodeName, NodeState, Reservation, Resources, Timestamp};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cluster {
     pub name: String,
-    /// Where agents reach the controller.
     pub containment: crate::config::Containment,
+    /// Where agents reach the controller.
     pub listen: SocketAddr,
     /// The rest of the configuration, by name.
     pub settings: Vec<crate::variables::Variable>,

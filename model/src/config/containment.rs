@@ -26,12 +26,19 @@ pub struct Containment {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct ContainmentTable {
+    /// Set the cpuset or the quota. Tasks are bound by affinity either way. Default: `true`
     cpus: Option<bool>,
+    /// Limit memory and swap. Default: `true`
     memory: Option<bool>,
+    /// Swap that a job may use on top of its memory, as a percentage of that. Default: `0`
     swap_percent: Option<u32>,
+    /// Filter devices. Default: `true`
     devices: Option<bool>,
+    /// Processes and threads of a job on one node: a number, `"unlimited"` or `"auto"`. Default: `"auto"`
     max_processes: Option<Text>,
+    /// Give each job [its own `/tmp` and `/dev/shm`](containment.md#a-private-tmp). Default: `false`
     private_tmp: Option<bool>,
+    /// Where the files of such a `/tmp` are kept. Default: `"/tmp"`
     private_tmp_dir: Option<Text>,
 }
 

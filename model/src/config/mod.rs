@@ -12,12 +12,15 @@ mod partition_access;
 mod portions;
 mod privacy;
 mod read;
+#[cfg(test)]
+mod reference;
 mod reliability;
 mod scheduling;
 mod sharing;
 #[cfg(test)]
 mod tests;
 mod values;
+mod web;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -38,6 +41,7 @@ pub use reliability::Reliability;
 pub use scheduling::Weights;
 pub use sharing::Sharing;
 pub use values::database_url;
+pub use web::{WEB_PORT, Web, WebEndpoint};
 
 use crate::{License, Megabytes, NodeName, Refusal};
 
@@ -65,6 +69,9 @@ pub struct Config {
     /// Nodes, besides the controller's host, from which root and administrators are accepted.
     pub admin_hosts: Vec<NodeName>,
     pub hosts: Hosts,
+    pub web: Web,
+    /// No new job gets a lower id.
+    pub first_job_id: u32,
     /// Without it, a job gets the same fraction of a node's memory as of its CPUs.
     pub default_memory_per_cpu: Option<Megabytes>,
     pub sharing: Sharing,
@@ -182,6 +189,8 @@ impl Default for Config {
             administrator_accounts: Vec::new(),
             admin_hosts: Vec::new(),
             hosts: Hosts::default(),
+            web: Web::default(),
+            first_job_id: 1,
             default_memory_per_cpu: None,
             sharing: Sharing::default(),
             kill_wait: Duration::from_secs(30),

@@ -38,7 +38,9 @@ impl Config {
         self.max_requeues = file.max_requeues.unwrap_or(self.max_requeues);
 
         self.health.read(&source, &file.health)?;
+        self.web.read(&source, &file.web)?;
 
+        source.set(&mut self.first_job_id, &file.first_job_id, super::values::first_job_id)?;
         source.set(&mut self.max_array_size, &file.max_array_size, array_size)?;
         source.set(&mut self.max_jobs, &file.max_jobs, super::values::ceiling)?;
         source.set(&mut self.max_jobs_per_user, &file.max_jobs_per_user, super::values::ceiling)?;

@@ -31,16 +31,22 @@ impl Default for Weights {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct PriorityTable {
+    /// The waiting that it is worth to have used nothing, against having used everything. Default: `"48h"`
     fair_share: Option<Text>,
+    /// The same for the shortest job. Default: `"54h"`
     short_job: Option<Text>,
+    /// The same for a job that needs the whole cluster. Default: `0`
     size: Option<Text>,
+    /// The same for the partition with the highest factor. Default: `"12h"`
     partition: Option<Text>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct SwitchTable {
+    /// The nodes that are plugged into it, as a host list. Default: none
     nodes: Option<Text>,
+    /// The switches beneath it, as a host list. Default: none
     switches: Option<Text>,
 }
 

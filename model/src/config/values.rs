@@ -76,6 +76,13 @@ pub fn ceiling(text: &str) -> Result<u32, SpellingError> {
     count.ok_or_else(|| SpellingError::new(text, format!("a number from 1 to {}", u32::MAX)))
 }
 
+/// The priority that a job is shown with falls with its id, from about four thousand million.
+pub fn first_job_id(text: &str) -> Result<u32, SpellingError> {
+    const HIGHEST: u32 = 2_000_000_000;
+    let id = whole_number(text).filter(|id| (1..=HIGHEST).contains(id));
+    id.ok_or_else(|| SpellingError::new(text, format!("a job id from 1 to {HIGHEST}")))
+}
+
 pub fn patience(text: &str) -> Result<Option<Duration>, String> {
     let patience = parse_duration(text).map_err(|error| error.to_string())?;
     check_patience(patience).map(|()| Some(patience))

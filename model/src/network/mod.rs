@@ -8,7 +8,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 
-pub use guidance::{for_libraries, for_libraries_near};
+pub use guidance::for_libraries;
 
 use crate::config::Config;
 use crate::text::joined;

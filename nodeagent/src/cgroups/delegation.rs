@@ -23,7 +23,7 @@ const OPTIONAL_CONTROLLERS: [(&str, Lack); 3] =
 const WEIGHT_OF_DAEMONS: u32 = 1000;
 const FEWEST_PROCESSES_PER_CPU: u64 = 64;
 
-const DELEGATE: &str = "Run the agent in a systemd unit with Delegate=yes, or name a cgroup with --cgroup.";
+const DELEGATE: &str = "Run the agent from its systemd unit, as `drover join` does, or in one with Delegate=yes, or name a cgroup with --cgroup.";
 
 /// `drover agent --cgroup`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +34,8 @@ pub enum CgroupChoice {
     Own,
     None,
     Named(PathBuf),
+    /// That of this systemd unit, in the agent's own slice, if the host has cgroup v2.
+    Unit(String),
 }
 
 impl FromStr for CgroupChoice {
@@ -45,7 +47,10 @@ impl FromStr for CgroupChoice {
             "own" => Ok(CgroupChoice::Own),
             "none" => Ok(CgroupChoice::None),
             _ if text.starts_with('/') => Ok(CgroupChoice::Named(text.into())),
-            _ => Err("expected auto, own, none, or a directory such as /sys/fs/cgroup/drover"),
+            _ if text.ends_with(".service") && !text.contains('/') => Ok(CgroupChoice::Unit(text.into())),
+            _ => Err(
+                "expected auto, own, none, a unit such as drover-jobs.service, or a directory such as /sys/fs/cgroup/drover",
+            ),
         }
     }
 }
@@ -79,7 +84,7 @@ impl Territory {
         means.lacks.extend((!may_mount()).then_some(Lack::Mounting));
         let state_dir = state_dir.canonicalize()?;
         let digest = ring::digest::digest(&ring::digest::SHA256, state_dir.as_os_str().as_bytes());
-        let key: String = digest.as_ref()[..4].iter().map(|byte| format!("{byte:02x}")).collect();
+        let key = drover_transport::tls::hex(&digest.as_ref()[..4]);
         Ok(Territory { means, mark: format!("_{node}_{key}") })
     }
 
@@ -115,7 +120,7 @@ fn find(choice: &CgroupChoice) -> Result<Cgroup, Obstacle> {
             let real = path.canonicalize().map_err(|error| format!("cannot open {}: {error}", path.display()));
             return real.map(Cgroup).map_err(|why| Obstacle(why, DELEGATE));
         }
-        CgroupChoice::Auto | CgroupChoice::Own => {}
+        CgroupChoice::Auto | CgroupChoice::Own | CgroupChoice::Unit(_) => {}
     }
     let read = |file| fs::read(file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).unwrap_or_default();
     let memberships = read("/proc/self/cgroup");
@@ -126,6 +131,12 @@ fn find(choice: &CgroupChoice) -> Result<Cgroup, Obstacle> {
     }
     let (mount, own) = locate(&read("/proc/self/mountinfo"), &memberships)
         .ok_or_else(|| Obstacle("no cgroup v2 file system shows the agent's cgroup".into(), BOOT))?;
+    if let CgroupChoice::Unit(unit) = choice {
+        let beside = Some(own.with_file_name(unit)).filter(|cgroup| cgroup.is_dir());
+        return beside
+            .map(Cgroup)
+            .ok_or_else(|| Obstacle(format!("{unit} does not run in the agent's slice"), DELEGATE));
+    }
     // An earlier agent, or systemd's DelegateSubgroup, has put this process there.
     let own = own.parent().filter(|_| own != mount && own.ends_with(DAEMONS)).unwrap_or(&own);
     // The root of the whole hierarchy has no `cgroup.events`, and that of a container which runs systemd is systemd's.

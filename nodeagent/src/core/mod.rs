@@ -3,26 +3,26 @@
 //! It reads no clock and does no I/O. It stores nothing either: what must outlive the agent is kept by the shepherds,
 //! which a new agent adopts.
 
+mod attempts;
+mod events;
+mod inventory;
 mod leases;
 mod survivors;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use attempts::{PortCheck, Tracked};
 use drover_model::devices::DeviceTree;
-use drover_model::hang::{Pulse, PulseRequest};
 use drover_model::host::Equipment;
-use drover_model::lease::{LeaseStanding, Summons, Testimony, Uptime, Witness};
-use drover_model::link::{
-    Action, AttemptReport, Command, Inventory, Launch, Order, PROTOCOL, Ports, Progress, Report, Stop,
-};
+use drover_model::lease::{Testimony, Uptime};
+use drover_model::link::{Command, Progress, Report, Stop};
 use drover_model::survey::Survey;
-use drover_model::upkeep::{Chore, ChoreEnd};
-use drover_model::{AttemptId, Cause, Check, Exit, NodeName, Port, PortState, Resources, Timestamp, Verdict, Vitals};
+use drover_model::{AttemptId, Cause, Check, Port, PortState, Resources, Verdict, Vitals};
+pub use events::{Effect, Event, Machine, Now};
 pub use leases::Epochs;
 use leases::Leases;
 
@@ -34,103 +34,6 @@ const CHECK_DEADLINE: Duration = Duration::from_secs(5);
 const TICKS_FOR_A_HUNG_DRIVER: u32 = 10;
 /// How long a finished attempt is remembered, so that a repeated order does not start it again.
 const MEMORY_OF_RELEASED: Duration = Duration::from_secs(600);
-
-/// The clock is only reported, since it may be set. All waiting goes by the uptime.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Now {
-    pub clock: Timestamp,
-    pub uptime: Uptime,
-}
-
-#[derive(Clone, Debug)]
-pub struct Machine {
-    pub boot_id: String,
-    pub address: SocketAddr,
-    pub resources: Resources,
-    pub geometry: Option<drover_model::binding::Geometry>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Event {
-    /// A new link to the controller is opening.
-    Connected,
-    /// The node has been removed, revoked or replaced, and its jobs will run elsewhere.
-    Dismissed,
-    Order(Order),
-    Progress(AttemptId, Progress),
-    /// The attempt has no shepherd, and no process of it is left. This is all that can still be learned of it.
-    Unattended(AttemptId, Progress),
-    /// The ports as just read, on behalf of the attempts in `checked` among others.
-    Ports {
-        ports: Vec<Port>,
-        checked: Vec<AttemptId>,
-    },
-    Survey(Survey),
-    UsesFabric(AttemptId),
-    /// What the machine is found to have. The resources that it offers follow.
-    Equipment(Equipment),
-    Devices(Arc<DeviceTree>),
-    /// The verdicts on the GPUs and the file systems are newer than the attempt's end.
-    HostChecked(AttemptId),
-    /// The processes that outlast SIGKILL, of an attempt that has lost its shepherd.
-    Survivors(AttemptId, Vec<String>),
-    Pulse(Pulse),
-    /// It is reported only if it is news.
-    Verdict(Verdict),
-    /// They go out with the next inventory.
-    Vitals(Vitals),
-    Chore(Box<Chore>),
-    ChoreEnded(ChoreEnd),
-    /// The controller has answered the heartbeat of this instant.
-    Granted(Uptime),
-    /// A witness that was asked at this instant misses the controller too.
-    Vouched(NodeName, Uptime),
-    Summoned(Summons),
-    /// The agent is about to stop.
-    Leaving,
-    MayRestart,
-    Tick,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Effect {
-    /// Dropped if there is no link.
-    Report(Report),
-    StartShepherd(AttemptId, Box<Launch>),
-    Tell(AttemptId, Command),
-    CheckPorts(AttemptId),
-    CheckHost(AttemptId),
-    InspectFabricUse(AttemptId),
-    /// It may have been run before.
-    Run(Box<Chore>),
-    TakePulse(AttemptId, PulseRequest),
-    AskWitnesses(BTreeSet<Witness>, Uptime),
-}
-
-/// The fresh look at the ports that a multi-node attempt's last report must bring. For any attempt that has failed,
-/// one at the GPUs and the file systems comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum PortCheck {
-    Unneeded,
-    Needed,
-    AskedAt(Uptime),
-    Done,
-}
-
-#[derive(Clone, Debug)]
-struct Tracked {
-    progress: Progress,
-    check: PortCheck,
-    has_failed: bool,
-    /// One, if that is not known.
-    cpus: u32,
-}
-
-impl Tracked {
-    fn new(check: PortCheck, cpus: u32) -> Tracked {
-        Tracked { progress: Progress::default(), check, has_failed: false, cpus: cpus.max(1) }
-    }
-}
 
 pub struct Core {
     machine: Machine,
@@ -244,6 +147,10 @@ impl Core {
                 self.is_leaving = true;
                 self.effects.push(Effect::Report(Report::Restarting));
             }
+            Event::ShuttingDown => {
+                self.is_leaving = true;
+                self.effects.push(Effect::Report(Report::ShuttingDown));
+            }
             Event::MayRestart if self.is_leaving => self.effects.extend(self.leases.extend_for_a_restart()),
             Event::MayRestart => {}
             Event::Tick => self.tick(now),
@@ -277,91 +184,6 @@ impl Core {
         self.equipment.map_or(self.machine.resources, |equipment| equipment.offered(self.machine.resources.cpus))
     }
 
-    fn take_verdict(&mut self, verdict: Verdict) {
-        if self.verdicts.insert(verdict.check, verdict.clone()).as_ref() != Some(&verdict) {
-            self.effects.push(Effect::Report(Report::Verdict(verdict)));
-        }
-    }
-
-    fn take_ports(&mut self, ports: Vec<Port>) {
-        if self.ports != ports {
-            self.ports = ports;
-            self.effects.push(Effect::Report(Report::Ports(Ports { ports: self.ports.clone() })));
-        }
-    }
-
-    fn obey(&mut self, now: Now, Order { attempt, action }: Order) {
-        // It may have failed on another node, for a fault of this one.
-        if let Action::Tell(Command::Stop(Stop { cause: Cause::Exited(exit), .. })) = &action
-            && let Some(tracked) = self.attempts.get_mut(&attempt)
-        {
-            tracked.has_failed |= *exit != Exit::SUCCESS;
-        }
-        match (action, self.attempts.contains_key(&attempt)) {
-            (Action::Start(mut launch), false) if !self.released.contains_key(&attempt) => {
-                launch.last_grant = self.leases.last_grant;
-                let standing = |witnesses| LeaseStanding { witnesses, has_lapsed: false };
-                self.leases.note(attempt, launch.lease.as_ref().map(|terms| standing(terms.witnesses.clone())));
-                let check = if launch.multi_node { PortCheck::Needed } else { PortCheck::Unneeded };
-                self.attempts.insert(attempt, Tracked::new(check, launch.cpus.count));
-                self.effects.push(Effect::StartShepherd(attempt, launch));
-            }
-            // Its start never came, and now never counts.
-            (Action::Tell(Command::Stop(_)), false) => {
-                self.attempts.insert(attempt, Tracked::new(PortCheck::Needed, 1));
-                self.advance(now, attempt, Progress { stopped: true, ..Progress::default() });
-            }
-            (Action::Tell(Command::Release), true) => {
-                if self.attempts.get(&attempt).is_some_and(|tracked| tracked.progress.stopped) {
-                    self.attempts.remove(&attempt);
-                    self.released.insert(attempt, now.uptime);
-                    self.effects.push(Effect::Tell(attempt, Command::Release));
-                }
-            }
-            (Action::Tell(command), true) => self.effects.push(Effect::Tell(attempt, command)),
-            (Action::InspectFabricUse, true) => self.effects.push(Effect::InspectFabricUse(attempt)),
-            (Action::TakePulse(request), true) => self.effects.push(Effect::TakePulse(attempt, request)),
-            (Action::Start(_), _) | (_, false) => {}
-        }
-    }
-
-    fn advance(&mut self, now: Now, attempt: AttemptId, progress: Progress) {
-        let is_open = |tracked: &&mut Tracked| !tracked.progress.stopped;
-        let Some(tracked) = self.attempts.get_mut(&attempt).filter(is_open) else { return };
-        let known = std::mem::replace(&mut tracked.progress, progress);
-        let Progress { steps, trouble, stopped, .. } = &tracked.progress;
-        let is_news = *stopped || *trouble != known.trouble || steps.iter().any(|result| !known.steps.contains(result));
-        tracked.has_failed |= steps.iter().any(|result| result.exit != Exit::SUCCESS && !result.interrupted);
-        let concerns_survivors = self.unheard.remove(&attempt) || tracked.progress.survivors != known.survivors;
-        if *stopped {
-            self.leases.note(attempt, None);
-        }
-        if *stopped && tracked.has_failed {
-            tracked.check = PortCheck::AskedAt(now.uptime);
-            self.effects.push(Effect::CheckHost(attempt));
-        } else if *stopped && tracked.check == PortCheck::Needed {
-            tracked.check = PortCheck::AskedAt(now.uptime);
-            self.effects.push(Effect::CheckPorts(attempt));
-        } else if is_news {
-            self.report(now, attempt);
-        }
-        if concerns_survivors && let Some(verdict) = self.verdict_on_survivors() {
-            // The node is held before anything that frees it for another job is heard.
-            let reports = std::mem::take(&mut self.effects);
-            self.take_verdict(verdict);
-            self.effects.extend(reports);
-        }
-    }
-
-    fn finish_check(&mut self, now: Now, attempt: AttemptId) {
-        if let Some(tracked) =
-            self.attempts.get_mut(&attempt).filter(|tracked| matches!(tracked.check, PortCheck::AskedAt(_)))
-        {
-            tracked.check = PortCheck::Done;
-            self.report(now, attempt);
-        }
-    }
-
     fn tick(&mut self, now: Now) {
         self.ticks_without_ports = self.ticks_without_ports.saturating_add(1);
         if self.ticks_without_ports == TICKS_FOR_A_HUNG_DRIVER {
@@ -385,41 +207,6 @@ impl Core {
         self.effects.extend(self.leases.tick(now.uptime));
         if now.uptime.since(self.last_inventory) >= INVENTORY_INTERVAL {
             self.report_everything(now);
-        }
-    }
-
-    fn report_everything(&mut self, now: Now) {
-        // The controller would take an inventory for the end of the restart, and no longer wait out its leases.
-        if self.is_leaving {
-            return;
-        }
-        let Machine { boot_id, address, geometry, .. } = self.machine.clone();
-        let attempts: Vec<AttemptId> = self.attempts.keys().copied().collect();
-        let inventory = Inventory {
-            protocol: PROTOCOL,
-            boot_id,
-            address,
-            resources: self.resources(),
-            geometry,
-            equipment: self.equipment,
-            devices: self.devices.clone(),
-            ports: self.ports.clone(),
-            survey: Some(self.survey.clone()),
-            attempts: attempts.clone(),
-            vitals: self.vitals.clone(),
-            verdicts: self.verdicts.values().cloned().collect(),
-        };
-        self.effects.push(Effect::Report(Report::Inventory(inventory.into())));
-        attempts.into_iter().for_each(|attempt| self.report(now, attempt));
-        self.last_inventory = now.uptime;
-    }
-
-    fn report(&mut self, now: Now, attempt: AttemptId) {
-        let Some(Tracked { progress, check, .. }) = self.attempts.get(&attempt) else { return };
-        if *progress != Progress::default() && !matches!(check, PortCheck::AskedAt(_)) {
-            let check = (*check == PortCheck::Done).then(|| Ports { ports: self.ports.clone() });
-            let report = AttemptReport { attempt, progress: progress.clone(), sent: now.clock, check };
-            self.effects.push(Effect::Report(Report::Attempt(report)));
         }
     }
 }

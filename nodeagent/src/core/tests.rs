@@ -1,6 +1,9 @@
 use drover_model::lease::{Lapse, LeaseRenewal, RenewalKind};
+use drover_model::lease::{LeaseStanding, Summons, Witness};
+use drover_model::link::{Action, Launch, Order};
 use drover_model::link::{Stop, TimeLeft};
 use drover_model::{Cause, JobId, User};
+use drover_model::{Exit, Timestamp};
 
 use super::*;
 

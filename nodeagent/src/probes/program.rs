@@ -1,8 +1,9 @@
 //! Where `drover-probe` is.
 
 use std::env;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+
+use drover_hooks::is_program;
 
 /// Names the program, as `--probe` does.
 pub const PROBE_VARIABLE: &str = "DROVER_PROBE";
@@ -35,12 +36,12 @@ impl Program {
     /// Looks afresh, since it may be installed at any time. The error says how to get it.
     pub fn find(&self) -> Result<PathBuf, String> {
         match self {
-            Program::Named(file) if is_executable(file) => Ok(file.clone()),
+            Program::Named(file) if is_program(file) => Ok(file.clone()),
             Program::Named(file) => Err(format!(
                 "{}, which --probe or {PROBE_VARIABLE} names, is not an executable file",
                 super::process::brief(&file.to_string_lossy())
             )),
-            Program::Sought(dirs) => dirs.iter().map(|dir| dir.join(NAME)).find(|file| is_executable(file)).ok_or(format!(
+            Program::Sought(dirs) => dirs.iter().map(|dir| dir.join(NAME)).find(|file| is_program(file)).ok_or(format!(
                 "{NAME} is not installed; build it with `cargo build --release -p {NAME}`, which needs libibverbs-dev \
                  and libclang-dev, and put it beside drover or on the agent's PATH"
             )),
@@ -49,8 +50,4 @@ impl Program {
             }
         }
     }
-}
-
-fn is_executable(file: &Path) -> bool {
-    file.metadata().is_ok_and(|facts| facts.is_file() && facts.permissions().mode() & 0o111 != 0)
 }

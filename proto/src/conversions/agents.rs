@@ -31,7 +31,8 @@ structs! {
 
 oneofs! {
     Report in report {
-        Inventory, Ports, Survey, Attempt, UsesFabric, Verdict, Remark, Probed, Ran, Pulse, Lapse, Testimony; Restarting
+        Inventory, Ports, Survey, Attempt, UsesFabric, Verdict, Remark, Probed, Ran, Pulse, Lapse, Testimony;
+        Restarting, ShuttingDown
     }
     ToAgent in to_agent { Order, Directive, Grant; }
     Directive in directive {

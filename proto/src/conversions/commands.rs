@@ -9,7 +9,7 @@ structs! {
     Submitted { job, warning }
     JobFilter {
         users, names, partitions, accounts, states, nodes, ended_since, submitted_until, jobs, without_steps,
-        with_obstacles, with_forecasts, with_merits, without_repeats
+        with_obstacles, with_forecasts, with_merits, without_repeats, search, most
     }
     HistoryQuery { filter, with_steps, with_earlier_attempts }
     JobRecord { job, steps }

@@ -3,8 +3,10 @@
 mod accounts;
 mod agents;
 mod commands;
+mod deputy;
 mod jobs;
 mod nodes;
+mod passes;
 mod report;
 
 use drover_model::api::*;

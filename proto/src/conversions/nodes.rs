@@ -16,7 +16,7 @@ structs! {
     MovedCounter { port, name, rise, total, last_rise }
     Hold { owner, reason, evidence, since, down, quiet_period, lifts_at, is_of_outbreak, is_by_node }
     Reputation { on_trial_until, clean_since, probations }
-    Presence { silent_since, strays, unrecorded, moved_counters, vitals, returned }
+    Presence { silent_since, strays, unrecorded, moved_counters, vitals, returned, is_shutting_down }
     Node {
         gpu_links, best_gpu_links, hardware, devices, gpus_renumbered,
         reputation, protocol,

@@ -14,7 +14,7 @@ use crate::failure::Outcome;
 use crate::output::print;
 
 /// So a cluster of up to eight nodes tests every pair.
-const PARTNERS: u32 = 7;
+pub const PARTNERS: u32 = 7;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -3,7 +3,7 @@
 pub mod advice;
 mod containment;
 mod detail;
-pub(super) mod grid;
+pub mod grid;
 mod hardware;
 mod here;
 mod host_advice;
@@ -14,7 +14,7 @@ pub mod probes;
 
 use std::path::PathBuf;
 
-use drover_model::api::NodeStatus;
+use drover_model::api::{Cluster, NodeStatus};
 use drover_model::text::{joined, printable};
 use drover_model::{Finding, Node, NodeName, Refusal};
 use serde_json::Value;
@@ -43,11 +43,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let cluster = Client::new()?.cluster().await?;
     let one = arguments.node.map(|name| cluster.node(&name).ok_or_else(|| Refusal::unknown_node(name))).transpose()?;
     let peers = Peers::among(cluster.nodes.iter().map(|status| &status.node));
-    let as_json = |status: &NodeStatus| {
-        let mut entry = json::node(status, &peers);
-        entry["containment"] = containment::json(&status.node, &cluster.containment);
-        entry
-    };
+    let as_json = |status| whole_json(status, &peers, &cluster);
     let shown = match (one, arguments.json) {
         (Some(status), true) => format!("{:#}\n", as_json(status)),
         (None, true) => format!("{:#}\n", Value::from_iter(cluster.nodes.iter().map(as_json))),
@@ -55,6 +51,17 @@ pub async fn run(arguments: Arguments) -> Outcome {
         (None, false) => overview::show(&cluster.nodes, &peers, &cluster.containment),
     };
     print(shown).map(|()| 0)
+}
+
+fn whole_json(status: &NodeStatus, peers: &Peers, cluster: &Cluster) -> Value {
+    let mut entry = json::node(status, peers);
+    entry["containment"] = containment::json(&status.node, &cluster.containment);
+    entry
+}
+
+/// What `drover health NODE --json` prints.
+pub fn of_node(cluster: &Cluster, status: &NodeStatus) -> Value {
+    whole_json(status, &Peers::among(cluster.nodes.iter().map(|status| &status.node)), cluster)
 }
 
 fn state(status: &NodeStatus) -> String {

@@ -17,6 +17,7 @@ const COUNTERPARTS: &[(&str, &str, Convert)] = &[
     ("ClusterName", "cluster", |name| text(&name.to_lowercase())),
     ("DefMemPerCPU", "default_memory_per_cpu", |amount| Ok(memory(amount)?.map(Value::from))),
     ("KillWait", "kill_wait", |seconds| Ok(Some(format!("{}s", number(seconds)?).into()))),
+    ("FirstJobId", "first_job_id", count),
     ("MaxArraySize", "max_array_size", count),
     ("MaxJobCount", "max_jobs", count),
     ("MaxStepCount", "max_steps_per_job", count),

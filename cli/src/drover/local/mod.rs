@@ -3,6 +3,8 @@
 mod down;
 mod layout;
 mod run;
+mod settings;
+mod starter;
 mod up;
 
 use std::ffi::OsString;
@@ -21,7 +23,7 @@ pub enum Command {
         #[arg(long)]
         dir: PathBuf,
         #[command(flatten)]
-        wishes: up::Wishes,
+        wishes: settings::Wishes,
     },
     /// Stop the cluster and its running jobs; the queue is kept
     Down {

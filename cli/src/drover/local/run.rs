@@ -34,7 +34,7 @@ fn prepare(arguments: &[OsString], layout: &Layout) -> Result<Submission, Failur
     let path =
         [layout.bin().into(), std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into())].join(":".as_ref());
     let environment = std::env::vars_os().filter(|(name, _)| name != "PATH").chain([("PATH".into(), path)]);
-    let mut submission = sbatch::prepare(arguments, environment)?;
+    let (mut submission, _) = sbatch::prepare(arguments, environment, io::stdin())?;
     let scratch = layout.dir.join("output").to_string_lossy().replace('%', "%%");
     for stream in submission.spec.batch.iter_mut().flat_map(|batch| [&mut batch.stdout, &mut batch.stderr]) {
         if stream == sbatch::DEFAULT_OUTPUT {
@@ -45,7 +45,7 @@ fn prepare(arguments: &[OsString], layout: &Layout) -> Result<Submission, Failur
 }
 
 async fn start_and_follow(layout: &Layout, submission: Submission) -> Outcome {
-    up::up(layout, up::Wishes::default()).await?;
+    up::up(layout, super::settings::Wishes::default()).await?;
     let client = Client::at(&layout.gateway());
     let mut watch = client.watch(sbatch::submit(&client, submission).await?);
     let mut job = watch.next().await?;

@@ -7,11 +7,12 @@ mod node;
 mod room;
 mod waiting;
 
-use drover_model::api::{Cluster, JobFilter};
+use drover_model::api::{Cluster, JobFilter, NodeStatus};
 use drover_model::text::{excerpt, joined, likely};
-use drover_model::{JobRef, hostlist};
+use drover_model::{Job, JobRef, hostlist};
+use serde_json::Value;
 
-use crate::client::Client;
+use crate::client::{CallError, Client};
 use crate::failure::{Failure, Outcome};
 use crate::output::print;
 
@@ -37,16 +38,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let status = name.parse().ok().filter(|_| !arguments.job).and_then(|name| cluster.node(&name));
     let reference: Option<JobRef> = name.parse().ok().filter(|_| !arguments.node);
     let jobs = match &reference {
-        Some(named) => {
-            client
-                .jobs(JobFilter {
-                    without_steps: true,
-                    with_obstacles: true,
-                    with_forecasts: true,
-                    ..JobFilter::naming(vec![named.clone()])
-                })
-                .await?
-        }
+        Some(named) => look_up(&client, named.clone(), None).await?,
         None => Vec::new(),
     };
     let explanation = match (status, reference.filter(|_| !jobs.is_empty())) {
@@ -66,6 +58,21 @@ pub async fn run(arguments: Arguments) -> Outcome {
         }
     };
     print(if arguments.json { format!("{:#}\n", explanation.json()) } else { explanation.text() }).map(|()| 0)
+}
+
+/// The job, or the parts of an array, with all that an explanation needs.
+pub async fn look_up(client: &Client, named: JobRef, most: Option<u32>) -> Result<Vec<Job>, CallError> {
+    let filter = JobFilter { most, ..JobFilter::naming(vec![named]) };
+    client.jobs(JobFilter { without_steps: true, with_obstacles: true, with_forecasts: true, ..filter }).await
+}
+
+/// What `--json` prints.
+pub async fn of_job(client: &Client, cluster: &Cluster, named: JobRef, parts: &[Job]) -> Result<Value, CallError> {
+    Ok(job::explain(client, cluster, named, parts).await?.json())
+}
+
+pub async fn of_node(client: &Client, cluster: &Cluster, status: &NodeStatus) -> Result<Value, CallError> {
+    Ok(node::explain(client, cluster, status).await?.json())
 }
 
 /// What may have been meant by a name that is nobody's.

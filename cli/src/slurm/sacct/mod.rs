@@ -13,6 +13,7 @@ use std::ffi::OsString;
 use drover_model::api::JobRecord;
 use drover_model::text::{excerpt, joined};
 use drover_transport::now;
+pub use options::outline;
 use options::{Options, Report};
 use row::{Row, View};
 use window::Window;
@@ -36,7 +37,7 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
         }
         (Report::Stored(part), _) => {
             let client = Client::new()?;
-            print_foreign(&part.of_each(&client, &look_up(&client, &options, false).await?.1).await?)
+            print_foreign(&part.of_each(&client, &look_up(&client, &options, false).await?.1).await?).map(drop)
         }
     }
     .map(|()| 0)

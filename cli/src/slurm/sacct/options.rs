@@ -150,6 +150,10 @@ const SYNTAX: Syntax<Options> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 impl Styled for Options {
     fn style(&mut self) -> &mut Style {
         &mut self.style

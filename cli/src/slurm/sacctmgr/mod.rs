@@ -115,6 +115,10 @@ const SYNTAX: Syntax<Options> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 /// What lasts from one command to the next.
 struct Console {
     client: Client,

@@ -5,12 +5,14 @@ mod options;
 mod script;
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::Path;
 
 use drover_model::api::{JobFilter, Submission};
 use drover_model::variables::pack;
 use drover_model::{Batch, Cause, Job, JobId, JobRef, Payload};
 pub use options::SYNTAX;
+pub use options::outline;
 use script::{Places, Script};
 
 use super::job_options::{Command, JobOptions, current_umask, path_text, try_out, with_chosen_status};
@@ -26,7 +28,7 @@ pub async fn run(arguments: &[OsString]) -> Outcome {
 }
 
 async fn submit_and_tell(arguments: &[OsString]) -> Outcome {
-    let (submission, options, places) = read(arguments, std::env::vars_os())?;
+    let (submission, options, places) = read(arguments, std::env::vars_os(), std::io::stdin())?;
     let client = Client::new()?;
     let cluster = options.named_cluster(&client).await?;
     if options.test_only {
@@ -47,12 +49,16 @@ async fn submit_and_tell(arguments: &[OsString]) -> Outcome {
     }
 }
 
-/// The submission that sbatch makes of these arguments in this environment.
+/// The submission that sbatch makes of these arguments in this environment, with `input` for its standard input.
 pub fn prepare(
     arguments: &[OsString],
     environment: impl Iterator<Item = (OsString, OsString)>,
-) -> Result<Submission, Failure> {
-    read(arguments, environment).map(|(submission, ..)| submission)
+    input: impl Read,
+) -> Result<(Submission, JobOptions), Failure> {
+    match read(arguments, environment, input)? {
+        (_, options, _) if options.test_only => Err(Failure::new("--test-only is for sbatch itself")),
+        (submission, options, _) => Ok((submission, options)),
+    }
 }
 
 pub async fn submit(client: &Client, submission: Submission) -> Result<JobId, Failure> {
@@ -69,6 +75,10 @@ pub fn final_status(job: &Job) -> u8 {
     if let Some(detail) = job.cause().and_then(Cause::detail).or(lack) {
         Failure::new(format!("job {} ended as {}: {detail}", job.label(), job.state().name())).report("sbatch");
     }
+    exit_status(job)
+}
+
+pub fn exit_status(job: &Job) -> u8 {
     match job.cause() {
         Some(Cause::Exited(exit)) if exit.signal == 0 => exit.code,
         _ => 1,
@@ -92,6 +102,7 @@ async fn wait_for_array(client: &Client, array: JobId) -> Outcome {
 fn read(
     arguments: &[OsString],
     environment: impl Iterator<Item = (OsString, OsString)>,
+    input: impl Read,
 ) -> Result<(Submission, JobOptions, Places), Failure> {
     let command_line = SYNTAX.parse(arguments)?;
     let mut first_look = JobOptions::default();
@@ -105,7 +116,7 @@ fn read(
         (Some(_), Some(_)) => return Err(Failure::new("Script arguments not permitted with --wrap option")),
         (Some(text), None) => (Script::wrapping(text), "wrap".into()),
         (None, Some(file)) => (Script::from_file(file)?, file.file_name().unwrap_or_default().to_string_lossy()),
-        (None, None) => (Script::read(std::io::stdin(), "standard input")?, "sbatch".into()),
+        (None, None) => (Script::read(input, "standard input")?, "sbatch".into()),
     };
 
     let mut options = JobOptions::default();

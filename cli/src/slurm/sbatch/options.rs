@@ -16,6 +16,10 @@ pub const SYNTAX: Syntax<JobOptions> = Syntax {
     misuse_status: 255,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 const OWN: &[Opt<JobOptions>] = &[
     opt("-a, --array=INDICES[%N]", "a job for each index, as 0-15:4 or 1,5-9%2", |o, v| {
         let refusal = |error| Bad::Other(o.command.refusal(format!("Invalid job array specification: {error}")));

@@ -9,6 +9,7 @@ use drover_model::link::Target;
 use drover_model::text::printable;
 use drover_model::{Job, JobState, Refusal, StepId};
 use options::Options;
+pub use options::outline;
 
 use super::selector::{Selector, StepName};
 use crate::client::Client;

@@ -82,6 +82,10 @@ const SYNTAX: Syntax<Options> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 impl Options {
     pub fn read(arguments: &[OsString]) -> Result<Options, Failure> {
         let mut options = Options::default();

@@ -121,7 +121,7 @@ pub async fn write_script(console: &Console, id: &str, file: Option<&str>) -> Do
     let script = fetch.await.map_err(|failure| failure.within("job script retrieval failed"))?;
     let (is_named, file) = (file.is_some(), file.map_or_else(|| format!("slurm-{id}.sh"), String::from));
     if file == "-" {
-        return print_foreign(&script);
+        return print_foreign(&script).map(drop);
     }
     // An administrator may be standing in the user's directory, where the usual name could be a link to anything.
     let created = match is_named {

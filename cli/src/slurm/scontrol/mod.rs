@@ -100,6 +100,10 @@ const SYNTAX: Syntax<Options> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 /// How one command ended. A failure ends only that command.
 type Done = Result<(), Failure>;
 

@@ -46,6 +46,10 @@ const SYNTAX: Syntax<Options> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 struct Report {
     now: Timestamp,
     counts: Statistics,

@@ -13,6 +13,7 @@ use drover_model::api::Cluster;
 use drover_model::{HoldOwner, Node};
 use drover_transport::now;
 use options::Options;
+pub use options::outline;
 use rows::Row;
 
 use crate::client::Client;

@@ -58,6 +58,10 @@ const SYNTAX: Syntax<Options> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 pub fn read(arguments: &[OsString]) -> Result<Options, Failure> {
     let (options, rest) = Options::read(&SYNTAX, arguments)?;
     if rest.has("all") && rest.has("partitions") {

@@ -16,6 +16,7 @@ use drover_model::{Job, TimeLimit, Timestamp};
 use drover_transport::now;
 use jobs::{JobRow, Listed};
 use options::Options;
+pub use options::outline;
 use serde_json::{Value, json};
 use steps::StepRow;
 

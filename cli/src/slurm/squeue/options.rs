@@ -94,6 +94,10 @@ const SYNTAX: Syntax<Options> = Syntax {
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 pub fn read(arguments: &[OsString]) -> Result<Options, Failure> {
     let (mut options, rest) = Options::read(&SYNTAX, arguments)?;
     if rest.has("format") && rest.has("Format") {

@@ -83,6 +83,10 @@ The period is yesterday, unless it is given",
     misuse_status: 1,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 pub async fn run(arguments: &[OsString]) -> Outcome {
     let mut options = Options::default();
     let words = SYNTAX.read(arguments, &mut options)?;

@@ -173,7 +173,7 @@ impl Order {
 
     pub fn query(&self) -> UsageQuery {
         let jobs = if self.kind == Kind::Reservations { JobFilter::default() } else { self.jobs.clone() };
-        UsageQuery { start: self.start, end: self.end, jobs }
+        UsageQuery { start: self.start, end: self.end, jobs, parts: 0 }
     }
 
     pub fn names_users(&self) -> bool {

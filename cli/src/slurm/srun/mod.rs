@@ -18,6 +18,7 @@ use drover_model::mpi::Mpi;
 use drover_model::tasks::{Attach, Program, Route};
 use ends::Ends;
 pub use options::SYNTAX;
+pub use options::outline;
 use stream::NodeStream;
 use tokio::sync::mpsc;
 use work::Work;

@@ -79,6 +79,10 @@ pub const SYNTAX: Syntax<JobOptions> = Syntax {
     misuse_status: 255,
 };
 
+pub fn outline() -> clap::Command {
+    SYNTAX.outline()
+}
+
 fn hook(text: &str) -> Option<String> {
     (!text.is_empty() && !text.eq_ignore_ascii_case("none")).then(|| text.into())
 }

@@ -29,6 +29,16 @@ fn patience_follows_what_a_requeue_would_lose() {
 }
 
 #[test]
+fn a_node_that_is_shutting_down_takes_no_work_until_it_is_back() {
+    let mut cluster = Cluster::new();
+    cluster.report(1, Report::ShuttingDown);
+    let job = cluster.submit(spec(1));
+    assert_eq!(cluster.shows(job), "RUNNING 0 node2");
+    cluster.connect(1, "next boot", &[]);
+    assert!(cluster.node(1).takes_work());
+}
+
+#[test]
 fn a_controller_that_was_away_counts_silence_from_its_start() {
     let mut cluster = Cluster::new();
     let job = cluster.submit(spec(1));

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{Editor, MAX_DUMP, qos_named_by};
 use crate::accounts::dump::Line;
-use crate::accounts::words::{Entity, Key, Word, begins, unknown_option};
+use crate::accounts::words::{Entity, Key, Word, unknown_option};
 use crate::accounts::{Accounts, AssociationKey, ROOT, values};
+use crate::text::begins;
 use crate::text::{counted, excerpt};
 use crate::{Refusal, SpellingError, limits};
 

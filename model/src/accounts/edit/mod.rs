@@ -5,9 +5,10 @@ mod delete;
 mod load;
 mod modify;
 
-use super::words::{Entity, Key, Word, begins, unknown_option};
+use super::words::{Entity, Key, Word, unknown_option};
 use super::{Accounts, Association, AssociationKey, Qos};
 use crate::config::Config;
+use crate::text::begins;
 use crate::text::excerpt;
 use crate::{Refusal, limits};
 

@@ -41,19 +41,28 @@ pub struct Webhook(Url);
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct EventsTable {
+    /// Older events are deleted, once a minute. Default: `"90d"`
     keep: Option<Text>,
+    /// So are the oldest beyond this number. Default: `1000000`
     limit: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct AlertsTable {
+    /// An `https://` or `http://` URL to post to. `USER:PASSWORD@` in it becomes basic authentication. Default: none
     webhook: Option<Text>,
+    /// A PEM file of the only authorities that may vouch for the webhook. Default: the system's authorities
     ca_file: Option<Text>,
+    /// A file, directory or pattern, as for [hooks](hooks.md). Default: none
     program: Option<Text>,
+    /// The kinds of event that raise an alert. Default: [as listed](events.md)
     kinds: Option<Vec<Text>>,
+    /// How long an event waits for others that can share its alert. Default: `"10s"`
     gather: Option<Text>,
+    /// For each try; in a test at most 15 s. Default: `"10s"`
     timeout: Option<Text>,
+    /// For how long after it was raised an alert is tried again. Default: `"15m"`
     retry_for: Option<Text>,
 }
 

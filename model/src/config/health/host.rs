@@ -31,39 +31,63 @@ pub struct Host {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct HostTable {
+    /// How much of a node's memory may be missing. Default: `"3%"`
     memory_tolerance: Option<Text>,
+    /// The same for CPUs. Default: `"0%"`
     cpu_tolerance: Option<Text>,
+    /// Between questions to NVML. Default: `"30s"`
     gpu_interval: Option<Text>,
+    /// After this, NVML counts as hung. Default: `"60s"`
     gpu_timeout: Option<Text>,
+    /// The GPU errors that drain the node and evict that GPU's job. Default: `[46, 48, 62, 64, 74, 79, 94, 95, 110, 119, 120, 136, 140, 143, 155, 158]`
     fatal_xids: Option<Vec<u32>>,
+    /// Those that only drain it. 154 ends when the driver takes it back. Default: `[54, 154, 156]`
     draining_xids: Option<Vec<u32>>,
+    /// Those that only warn. The catalogue asks for a reset after 109, but a job can cause it. Default: `[63, 92, 109]`
     warning_xids: Option<Vec<u32>>,
+    /// From the first SIGKILL until a process counts as unkillable. Slurm's `UnkillableStepTimeout`. Default: `"60s"`
     unkillable_after: Option<Text>,
+    /// Whether the state and temporary directories are checked. Default: `true`
     own_directories: Option<bool>,
+    /// Between looks at file systems. Default: `"10s"`
     mount_interval: Option<Text>,
+    /// After this, a file system counts as hung. Default: `"30s"`
     mount_timeout: Option<Text>,
+    /// So many different jobs in a row must fail to launch before the node is held. Default: `4`
     launch_failures: Option<Text>,
+    /// So many different users must be among them. `1` suits a cluster that has one. Default: `2`
     launch_failure_users: Option<Text>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct MountTable {
+    /// The nodes that have it. Default: all
     nodes: Option<Text>,
+    /// `false` for a plain directory. Default: `true`
     mount_point: Option<bool>,
+    /// `true` if it need be neither writable nor have room. Default: `false`
     read_only: Option<bool>,
+    /// A size or a percentage. Default: `"32M"`
     min_free_space: Option<Text>,
+    /// A number or a percentage. Default: `100`
     min_free_inodes: Option<Text>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct ScriptTable {
+    /// A file, a directory or a pattern, as for [hooks](hooks.md). Default: none, and it is needed
     program: Option<Text>,
+    /// Where it runs. Default: all
     nodes: Option<Text>,
+    /// Nodes spread their runs over it. `"0s"` for no periodic runs. Default: `"5m"`
     interval: Option<Text>,
+    /// Its process group is then killed. Default: `"60s"`
     timeout: Option<Text>,
+    /// Some of `idle`, `mixed`, `alloc` and `nondrained_idle`. An idle node also runs a script that it has not run yet, or that holds it. Default: `"any"`
     states: Option<Text>,
+    /// It calls `scontrol` itself, and a failure is only a warning. Default: `false`
     drains_itself: Option<bool>,
 }
 
@@ -181,7 +205,7 @@ impl Host {
 }
 
 fn percentage(text: &str) -> Result<u8, String> {
-    let percent = text.strip_suffix('%').and_then(|digits| whole_number(digits.trim_end()));
+    let percent = crate::text::percent(text);
     percent
         .filter(|percent| *percent <= 100)
         .ok_or_else(|| format!("'{}' is not a whole percentage such as \"3%\"", excerpt(text)))

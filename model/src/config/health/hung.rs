@@ -20,8 +20,11 @@ pub struct HungJobs {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct HungJobsTable {
+    /// How long a job's RDMA traffic must have stopped. `0` watches only the jobs that give `--hang-time`. Default: `"15m"`
     after: Option<Text>,
+    /// Bytes a second, sent and received, that do not count as traffic. Raise it if a file system or IP chatters over the fabric. Default: `200`
     idle_rate: Option<u32>,
+    /// Flag, but requeue nothing. `observe_only` under `[health]` does the same. Default: `false`
     observe_only: Option<bool>,
 }
 

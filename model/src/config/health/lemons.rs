@@ -30,13 +30,21 @@ pub struct Lemons {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct LemonsTable {
+    /// The [score](lemons.md) from which a node is a suspect. Default: `5`
     suspect_score: Option<Text>,
+    /// The score from which it is held. Default: `11`
     hold_score: Option<Text>,
+    /// The lead that a hold needs over the nodes that ran the same jobs. Default: `5`
     lead: Option<Text>,
+    /// Of a job's end as evidence. It is forgotten after four. Default: `"14d"`
     half_life: Option<Text>,
+    /// How long a first hold lasts. Default: `"1d"`
     probation: Option<Text>,
+    /// How long a repaired node is doubted; `"0s"` for not at all. Default: `"1d"`
     after_repair: Option<Text>,
+    /// The fewest nodes of a wide job; `0` keeps doubted nodes from none. Default: `4`
     wide_job: Option<Text>,
+    /// How long a job that needs most trusted nodes waits for them. Default: `"15m"`
     wide_job_wait: Option<Text>,
 }
 

@@ -59,19 +59,27 @@ pub enum Cap {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct HealthTable {
+    /// How long a fault must stay away before the node returns. Default: `"5m"`
     quiet_period: Option<Text>,
+    /// The cap as relapses double that. Default: `"4h"`
     max_quiet_period: Option<Text>,
+    /// How long a node may have no live port before jobs are evicted. Default: `"30s"`
     evict_after: Option<Text>,
     #[serde(default)]
     lemons: lemons::LemonsTable,
     #[serde(default)]
     hung_jobs: hung::HungJobsTable,
+    /// Show faults in `drover health`, but hold and evict nothing. Default: `false`
     observe_only: Option<bool>,
+    /// The same for these [checks](health.md#the-checks) alone, as in `["lemon", "pcie"]`. Default: `[]`
     observe: Option<Vec<Text>>,
     #[serde(default)]
     ports: ports::PortsTable,
+    /// [How many nodes](health.md#when-many-nodes-fail) one check may drain in `cap_window`: a percentage or a number. Default: `"10%"`
     cap: Option<Text>,
+    /// The time over which that is counted. Default: `"10m"`
     cap_window: Option<Text>,
+    /// For so long after a boot, a fault only means that the node is not ready. Default: `"5m"`
     boot_grace: Option<Text>,
     #[serde(default)]
     host: host::HostTable,

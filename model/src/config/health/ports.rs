@@ -39,17 +39,27 @@ type Limits = BTreeMap<Spanned<String>, Text>;
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct PortsTable {
+    /// How much of its best rate a port must keep. Default: `"100%"`
     min_rate: Option<Text>,
+    /// The same for its MTU. Default: `"100%"`
     min_mtu: Option<Text>,
+    /// The same for an adapter's PCIe link; `"0%"` is off. Default: `"100%"`
     min_pcie: Option<Text>,
+    /// The same for a GPU's lanes; `"0%"` is off. Default: `"100%"`
     min_gpu_lanes: Option<Text>,
+    /// A link that drops more often flaps; or `"off"`. Default: `"2/10m"`
     max_drops: Option<Text>,
+    /// How often counters with a limit are read. Default: `"1s"`
     counter_interval: Option<Text>,
+    /// Ports that are shown, but not judged or counted as RDMA. Default: `[]`
     ignore_ports: Option<Vec<Text>>,
+    /// Limits for any file in a port's `counters` or `hw_counters`. A counter that is named loses its default. Default: [as listed](ports.md#error-counters)
     #[serde(default)]
     fatal_counters: Limits,
+    /// The same for a fault that only drains. Default: [as listed](ports.md#error-counters)
     #[serde(default)]
     degraded_counters: Limits,
+    /// The same for a warning. Default: [as listed](ports.md#error-counters)
     #[serde(default)]
     warning_counters: Limits,
 }
@@ -109,7 +119,7 @@ impl PortChecks {
 }
 
 fn percentage(text: &str) -> Result<u8, String> {
-    let percent = text.strip_suffix('%').and_then(|digits| whole_number(digits.trim_end()));
+    let percent = crate::text::percent(text);
     percent.filter(|it| *it <= 100).ok_or_else(|| format!("'{}' is not a percentage such as \"50%\"", excerpt(text)))
 }
 

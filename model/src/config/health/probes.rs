@@ -35,12 +35,19 @@ pub enum WhichJobs {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct ProbesTable {
+    /// With `false`, only `drover fabric test` probes, and ports that it has blamed are tried again. Default: `true`
     automatic: Option<bool>,
+    /// How often routine light probes run; `"0s"` for never. Default: `"1m"`
     light_interval: Option<Text>,
+    /// The same for full probes. Default: `"10m"`
     full_interval: Option<Text>,
+    /// Which multi-node jobs are checked first: `"all"`, `"rdma"` for those whose constraint needs it, or `"none"`. Default: `"all"`
     before_jobs: Option<Text>,
+    /// Whether a multi-node job's failure is followed by probes. Default: `true`
     after_failures: Option<bool>,
+    /// A port is slow below this share of what is expected. Default: `"50%"`
     least_bandwidth: Option<Text>,
+    /// Or above this many times its baseline's latency. Default: `10`
     latency_factor: Option<Text>,
 }
 
@@ -80,7 +87,7 @@ fn which_jobs(text: &str) -> Result<WhichJobs, String> {
 }
 
 fn percentage(text: &str) -> Result<u32, String> {
-    let percent = text.strip_suffix('%').and_then(|number| whole_number(number.trim_end()));
+    let percent = crate::text::percent(text);
     let percent = percent.filter(|percent| (1..=95).contains(percent));
     percent.ok_or_else(|| format!("'{}' is not a percentage from \"1%\" to \"95%\"", excerpt(text)))
 }

@@ -52,26 +52,40 @@ pub enum Remedy<'a> {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct RebootTable {
+    /// An absolute path, and arguments divided by blanks. No shell reads it. Default: none
     program: Option<Text>,
+    /// Run it on the controller, as for a BMC. It then also reaches silent nodes. Default: `false`
     from_controller: Option<bool>,
+    /// From the order until the agent reports again. Default: `"15m"`
     timeout: Option<Text>,
+    /// A number of nodes or a percentage. A percentage allows at least two nodes of four or more, and one of fewer. Default: `"10%"`
     at_once: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct RepairTable {
+    /// For each check, a program that the node's agent runs. Default: none
     #[serde(default)]
     on_node: BTreeMap<Spanned<String>, Text>,
+    /// The checks whose faults are met with a reboot. It takes a turn like any other. Default: none
     reboot: Option<Vec<Text>>,
+    /// For each check, a program that the controller runs. Default: none
     #[serde(default)]
     on_controller: BTreeMap<Spanned<String>, Text>,
+    /// How old the hold must be. Default: `"5m"`
     delay: Option<Text>,
+    /// A program is then killed, with its process group. Default: `"10m"`
     timeout: Option<Text>,
+    /// Between one repair of a node and its next. Default: `"15m"`
     pause: Option<Text>,
+    /// The most repairs of one node in `node_window`. Default: `3`
     per_node: Option<u32>,
+    /// The time over which that is counted. Default: `"24h"`
     node_window: Option<Text>,
+    /// The most repairs in all in `cluster_window`. The node that has gone longest without one is first. Default: `"10%"`
     per_cluster: Option<Text>,
+    /// The time over which that is counted. Default: `"1h"`
     cluster_window: Option<Text>,
 }
 

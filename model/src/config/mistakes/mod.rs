@@ -31,6 +31,7 @@ pub(super) const TABLES: &[&str] = &[
     "[containment]",
     "[priority]",
     "[switch.NAME]",
+    "[web]",
 ];
 
 /// Slurm's names for keys, where they differ by more than capitals and underscores.

@@ -27,7 +27,7 @@ use types::{Info, Process};
 
 use super::{Event, Events, world_name};
 
-const LIBRARY: &str = "libpmix.so.2";
+const LIBRARY: &str = drover_model::checkup::PMIX_LIBRARY;
 const SERVER_NAME: &str = "drover-server";
 /// A client takes the newest of these that it knows, and concludes from it what the server understands.
 const ADDRESS_VARIABLES: [&str; 5] =

@@ -109,7 +109,7 @@ pub const GROUPS: &[Group] = &[
         "Drover sets no tables aside in advance, and an ended job can always be looked up",
         "MaxNodeCount MinJobAge",
     ),
-    unsupported("job ids count up from 1", "FirstJobId=1 MaxJobId"),
+    unsupported("job ids never wrap around", "MaxJobId"),
     unsupported("a job beyond its partition's time or node limit waits, and is not refused", "EnforcePartLimits=NO|0"),
     unsupported("jobs start without waiting for others to finish completing", "CompleteWait=0"),
     unsupported(

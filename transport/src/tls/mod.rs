@@ -1,43 +1,23 @@
 //! Mutual TLS under the cluster's own authority. Hosts are known by role and node name, never by DNS or address.
 
+mod keys;
+mod pinned;
+
 use std::fmt;
-use std::io;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use drover_model::{NodeName, Timestamp};
+pub use keys::{Fingerprint, fingerprint, generate_key, hex, public_key};
+pub use pinned::{OTHER_CLUSTER, joining};
 pub use rustls::ClientConfig;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{ResolvesClientCert, WebPkiServerVerifier};
+use rustls::client::ResolvesClientCert;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 use rustls::time_provider::TimeProvider;
-use rustls::{ConfigBuilder, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme, WantsVerifier};
-
-/// SHA-256 of the authority's certificate.
-pub type Fingerprint = [u8; 32];
-
-pub fn fingerprint(certificate: &[u8]) -> Fingerprint {
-    let mut fingerprint = Fingerprint::default();
-    fingerprint.copy_from_slice(ring::digest::digest(&ring::digest::SHA256, certificate).as_ref());
-    fingerprint
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// A new Ed25519 key, in PKCS #8.
-pub fn generate_key() -> io::Result<Vec<u8>> {
-    rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).map(|key| key.serialize_der()).map_err(io::Error::other)
-}
-
-/// The raw public half of a key from `generate_key`.
-pub fn public_key(key: &[u8]) -> io::Result<[u8; 32]> {
-    rcgen::KeyPair::try_from(key).map_err(io::Error::other)?.public_key_raw().try_into().map_err(io::Error::other)
-}
+use rustls::{ConfigBuilder, RootCertStore, ServerConfig, SignatureScheme, WantsVerifier};
 
 /// Whom a certificate was issued to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -194,12 +174,6 @@ pub fn expiry(certificate: &CertificateDer) -> Option<Timestamp> {
     }
 }
 
-/// For a node that has no certificate yet, and trusts the authority that its token names.
-pub fn joining(authority: Fingerprint) -> Result<Arc<ClientConfig>, rustls::Error> {
-    let verifier = Arc::new(PinnedAuthority(authority));
-    Ok(for_http2(timeless_client()?.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth()))
-}
-
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds in seconds with any C compiler")]
 pub(crate) fn provider_for_others() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
@@ -228,53 +202,4 @@ fn roots(authority: &[u8]) -> Result<Arc<RootCertStore>, rustls::Error> {
 
 fn general(error: impl ToString) -> rustls::Error {
     rustls::Error::General(error.to_string())
-}
-
-/// Why a joining node would not talk to a controller.
-pub const OTHER_CLUSTER: &str = "the token is for another cluster";
-
-#[derive(Debug)]
-struct PinnedAuthority(Fingerprint);
-
-impl ServerCertVerifier for PinnedAuthority {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer,
-        chain: &[CertificateDer],
-        name: &ServerName,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        let authority = chain.iter().find(|der| fingerprint(der) == self.0).ok_or_else(|| general(OTHER_CLUSTER))?;
-        let verifier =
-            WebPkiServerVerifier::builder_with_provider(roots(authority)?, provider()).build().map_err(general)?;
-        verifier.verify_server_cert(certificate, &[], name, ocsp, now)
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        Err(general("only TLS 1.3 is spoken"))
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls13_signature(
-            message,
-            certificate,
-            signature,
-            &provider().signature_verification_algorithms,
-        )
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        provider().signature_verification_algorithms.supported_schemes()
-    }
 }

@@ -1,170 +1,13 @@
-//! What the controller, the agents and the shepherds tell each other. Every message is safe to repeat.
+//! What goes up: from a shepherd to its agent, and from there to the controller.
 
+use crate::lease::{Lapse, LeaseStanding, Testimony};
+use crate::network::MAX_INTERFACES;
+use crate::probe::{MAX_REMARK, ProbeEnd, Remark};
+use crate::survey::Survey;
+use crate::upkeep::ChoreEnd;
+use crate::{AttemptId, Cause, Exit, Port, Refusal, Resources, StepId, Timestamp, Verdict, limits};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
-
-use crate::lease::{Lapse, LeaseRenewal, LeaseStanding, LeaseTerms, Summons, Testimony, Uptime};
-use crate::network::MAX_INTERFACES;
-use crate::probe::{MAX_REMARK, ProbeEnd, ProbeStart, Remark};
-use crate::survey::{PortWatch, Survey};
-use crate::upkeep::{Chore, ChoreEnd};
-use crate::variables::Variable;
-use crate::{
-    AttemptId, Cause, Exit, JobSpec, Payload, Port, Refusal, Resources, StepId, Timestamp, User, Verdict, limits,
-};
-
-/// It rises when one side learns something that the other must not count on from an older one. The two may be one apart.
-pub const PROTOCOL: u32 = 1;
-pub const PROTOCOL_WITH_LEASES: u32 = 1;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ToAgent {
-    /// The answer to the heartbeat of this instant. It renews the node's leases.
-    Grant(Uptime),
-    Order(Order),
-    Directive(Directive),
-}
-
-/// About the node itself.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Directive {
-    /// It answers every inventory, and follows every change of the configuration.
-    Configure(Box<Checks>),
-    /// An administrator has resumed the node: drop the errors that are only remembered, and check again.
-    ForgetErrors,
-    /// For scripts that are not to run on a drained node.
-    IsDrained(bool),
-    StartProbe(ProbeStart),
-    Relay(Remark),
-    StopProbe(u64),
-    Run(Box<Chore>),
-    /// It answers every inventory, and takes the place of all earlier ones and of `Shun`.
-    KeepDoor(Box<crate::roster::DoorRules>),
-    Shun(crate::roster::VoidKey),
-    Testify(Summons),
-    /// The answer to `Report::Restarting`.
-    MayRestart,
-    Controllers(ControllerList),
-}
-
-/// Each as `HOST[:PORT]`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ControllerList {
-    pub addresses: Vec<String>,
-}
-
-/// The settings of the checks that the agent makes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Checks {
-    pub ports: PortWatch,
-    pub host: crate::host::HostChecks,
-}
-
-/// About one attempt.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Order {
-    pub attempt: AttemptId,
-    pub action: Action,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Action {
-    Start(Box<Launch>),
-    /// Say whether the attempt's processes hold an RDMA device open.
-    InspectFabricUse,
-    TakePulse(crate::hang::PulseRequest),
-    Tell(Command),
-}
-
-/// An order that an attempt's shepherd carries out.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Command {
-    Stop(Stop),
-    StopStep(StepId),
-    Signal(Signal),
-    SetTimeLeft(TimeLeft),
-    SetLease(LeaseTerms),
-    Renew(LeaseRenewal),
-    /// A line for the job's user to read.
-    Notify(String),
-    /// These steps' results are stored.
-    Acknowledge(StoredSteps),
-    /// The end of the attempt on this node is stored: forget it.
-    Release,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Launch {
-    pub owner: User,
-    pub time_left: TimeLeft,
-    /// The time between SIGTERM and SIGKILL.
-    pub kill_wait: Duration,
-    /// How long a process may survive SIGKILL before it holds the node.
-    pub unkillable_after: Duration,
-    pub bounds: crate::containment::Bounds,
-    pub multi_node: bool,
-    pub cpus: crate::binding::CpuNeed,
-    pub devices: crate::devices::Allotment,
-    /// What the node's tasks are told of its network, and defaults for their libraries.
-    pub network: Vec<Variable>,
-    /// Only for the first node of a batch job.
-    pub script: Option<Script>,
-    pub element: Option<crate::Element>,
-    pub warning: Option<crate::Warning>,
-    pub hooks: crate::config::NodeHooks,
-    /// What the node's prolog and epilog are told of the job.
-    pub hook_variables: Vec<Variable>,
-    pub lease: Option<LeaseTerms>,
-    /// The node's last heartbeat that a controller has answered, which the agent adds.
-    pub last_grant: Option<Uptime>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Script {
-    pub spec: Arc<JobSpec>,
-    pub variables: Vec<Variable>,
-    /// The core does not hold payloads: this is filled in from the store as the order leaves.
-    pub payload: Option<Payload>,
-}
-
-/// Relative, so that the clocks of controller and node need not agree.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct TimeLeft {
-    pub duration: Option<Duration>,
-    /// The job's clock stands still, and so must its processes.
-    pub is_suspended: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stop {
-    pub cause: Cause,
-    /// The time between SIGTERM and SIGKILL.
-    pub grace: Duration,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Signal {
-    pub serial: u32,
-    pub number: u8,
-    pub target: Target,
-}
-
-/// The processes that a signal is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// The tasks of every step but the batch script.
-    Steps,
-    /// Of the batch step, only the shell.
-    Step(StepId),
-    /// All steps, and the batch script with its children.
-    Everything,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoredSteps {
-    pub steps: Vec<StepId>,
-}
 
 /// From an agent to the controller.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -177,6 +20,8 @@ pub enum Report {
     Pulse(crate::hang::Pulse),
     /// The agent is stopping on purpose, and its jobs go on.
     Restarting,
+    /// The host is going down, and is to get no more work.
+    ShuttingDown,
     Verdict(Verdict),
     Remark(Remark),
     Probed(ProbeEnd),
@@ -240,7 +85,11 @@ impl Report {
                     limits::TEXT,
                 );
             }
-            Report::UsesFabric(_) | Report::Restarting | Report::Lapse(_) | Report::Testimony(_) => &[],
+            Report::UsesFabric(_)
+            | Report::Restarting
+            | Report::ShuttingDown
+            | Report::Lapse(_)
+            | Report::Testimony(_) => &[],
         };
         if ports.len() > MAX_PORTS {
             return Err(Refusal::invalid(format!("A node has at most {MAX_PORTS} ports")));
