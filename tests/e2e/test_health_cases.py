@@ -1,14 +1,11 @@
 """What health tools have got wrong elsewhere: whose drain it is, links that flap, and healthy hardware."""
 
 import json
+from answers import health
 
 from adapters import Adapter, write
 
 DOWN = "mlx5_0 port 1 DOWN"
-
-
-def health(c, node):
-    return json.loads(c.out(f"drover health {node} --json"))
 
 
 def failing(c, node):

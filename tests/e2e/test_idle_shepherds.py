@@ -30,7 +30,9 @@ def test_jobs_in_a_row_share_a_shepherd_and_nothing_else(c):
 
 def test_a_directory_that_is_used_again_holds_nothing_of_the_last_job(c):
     gate = c.running(CHAIN, "until [ -e gate ]; do sleep 0.05; done")
-    script = "echo $PPID >> shepherds; srun true; ls $(dirname $0) | xargs >> seen; chmod u+w $0; echo 'exit 9' >> $0; exit"
+    script = (
+        "echo $PPID >> shepherds; srun true; ls $(dirname $0) | xargs >> seen; chmod u+w $0; echo 'exit 9' >> $0; exit"
+    )
     array = c.submit(CHAIN + " --array=1-8", script)
     c.open_gate()
     c.wait_empty()

@@ -1,16 +1,12 @@
 """Suspects, lemons, and nodes that are back from repair."""
 
-import json
+from answers import health
 import sqlite3
 import subprocess
 from contextlib import closing
 from pathlib import Path
 
 KEEN = "[health.lemons]\nsuspect_score = 2\nhold_score = 5\n"
-
-
-def health(c, node):
-    return json.loads(c.out(f"drover health {node} --json"))
 
 
 def give_each_job_to_the_user_of_its_name(c, database):

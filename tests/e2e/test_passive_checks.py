@@ -1,6 +1,6 @@
 """Ports that stay ACTIVE while something is wrong with them, and `drover health`."""
 
-import json
+from answers import health
 import shutil
 
 import pytest
@@ -8,10 +8,6 @@ from adapters import Adapter, gpu, write
 
 QUICK = "[health]\nquiet_period = '2s'\ncap = 4\n"
 PORT = "mlx5_0 port 1"
-
-
-def health(c, node):
-    return json.loads(c.out(f"drover health {node} --json"))
 
 
 def rows(c, command):

@@ -1,6 +1,7 @@
 """Backfill, priority, switches and repeating reservations, and what people are told of them."""
 
 import json
+from answers import why
 import re
 import shlex
 from datetime import datetime
@@ -22,10 +23,6 @@ Switch	36 "S-0000000000000030"		# "MF0;top:MQM8700/U1" enhanced port 0 lid 3 lmc
 [1]	"S-0000000000000010"[35]		# "MF0;odd:MQM8700/U1" lid 1 4xHDR
 [2]	"S-0000000000000020"[35]		# "MF0;even:MQM8700/U1" lid 2 4xHDR
 """
-
-
-def why(c, job):
-    return json.loads(c.out(f"drover why --json {job}"))
 
 
 def test_case_8_a_job_that_would_meet_maintenance_is_told_what_would_fit(c):

@@ -1,15 +1,12 @@
 """`drover why`, for nodes and for jobs."""
 
 import json
+from answers import why
 
 import pytest
 
 FIRST_ATTEMPT_HANGS = '[ -n "$SLURM_RESTART_COUNT" ] || srun sleep 600'
 PULLED = "mlx5_0 port 1 DOWN (Polling)"
-
-
-def why(c, name):
-    return json.loads(c.out(f"drover why --json {name}"))
 
 
 def says(c, name, *phrases):

@@ -29,6 +29,15 @@ provide_packages() {
     fi
 }
 
+# provide_promtool DIR: only unpacks it, since installing Debian 12's package would start a server.
+provide_promtool() {
+    if ! command -v promtool >/dev/null && [[ ! -x $1/usr/bin/promtool ]]; then
+        mkdir -p "$1"
+        (cd "$1" && { apt-get -qq download promtool 2>/dev/null || apt-get -qq download prometheus; } && dpkg-deb -x ./*.deb .)
+    fi
+    PATH=$PATH:$(realpath -m "$1/usr/bin")
+}
+
 # The emulated machines download their kernel later, so apt needs its lists even when nothing is missing.
 knows_packages() { [[ -n $(apt-cache policy linux-image-amd64 2>/dev/null) ]]; }
 
