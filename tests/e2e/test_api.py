@@ -93,7 +93,7 @@ def test_a_token_has_its_users_rights_and_no_more(local):
     c = local.up(config="private_data = ['jobs']")
     mine, theirs = Api(c, owner), Api(c, be(OTHER))
     job = mine.call("POST", "jobs", order(c, "#!/bin/sh\nid -un; echo $HOME; sleep 600"))["id"]
-    c.until(lambda: c.read(f"slurm-{job}.out"), lambda text: text.endswith(f"{OWNER}\n/usr/sbin\n"))
+    c.until(lambda: c.read(f"slurm-{job}.out"), lambda text: (text or "").endswith(f"{OWNER}\n/usr/sbin\n"))
     assert mine.get(f"jobs/{job}")["may_cancel"] and not mine.get("me")["administrator"]
     assert theirs.names() == [] and theirs.get(f"jobs/{job}", 404) and theirs.call("DELETE", f"jobs/{job}", status=404)
     assert (
