@@ -22,7 +22,9 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { dir, remove }: Arguments) -> Outcome {
-    let program = std::env::current_exe()?;
+    // A package may be installed into an image, where there is no /proc.
+    let program =
+        std::env::current_exe().or_else(|_| fs::canonicalize(std::env::args_os().next().unwrap_or_default()))?;
     let dir = dir.unwrap_or_else(|| program.with_file_name(""));
     if !remove {
         return Ok(link(&program, &dir).map(|()| 0)?);
