@@ -56,6 +56,12 @@ def test_job_ids_can_be_kept_apart_from_slurms(local):
     assert c.submit() == "70000002"
 
 
+def test_the_settings_for_lost_nodes_and_old_records_are_shown(local):
+    c = local.up("--nodes", "1", config="assume_stopped_after = 'never'\nkeep_jobs = '2h'")
+    shown = dict(re.findall(r"^(\w+) += (.*)", c.out("scontrol show config"), re.M))
+    assert [shown[key] for key in ("AssumeStoppedAfter", "KeepJobs", "KeepAudit")] == ["NEVER", "7200 sec", "FOREVER"]
+
+
 def test_the_manuals_links_lead_somewhere():
     def anchors(page):
         titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)

@@ -129,6 +129,13 @@ fn settings(config: &Config, accounts: &Accounts, started: Timestamp) -> Vec<Var
     settings.set_or_remove("EpilogSlurmctld", config.controller_epilog.as_ref());
     settings.set("EpilogTimeout", seconds(hooks.epilog_timeout));
     settings.set("FirstJobId", config.first_job_id);
+    let reliability = &config.reliability;
+    settings.set("AssumeStoppedAfter", reliability.assume_stopped_after.map_or("NEVER".into(), seconds));
+    settings.set_or_remove("Controllers", unless_empty(reliability.controllers.join(",")));
+    settings.set_or_remove("FenceProgram", reliability.fence_program.as_ref());
+    settings.set("FenceTimeout", seconds(reliability.fence_timeout));
+    settings.set("KeepAudit", reliability.keep_audit.map_or("FOREVER".into(), seconds));
+    settings.set("KeepJobs", reliability.keep_jobs.map_or("FOREVER".into(), seconds));
     let gres = config.nodes.values().flat_map(|node| &node.gres).map(|gres| gres.name.as_str());
     settings.set("GresTypes", joined(["gpu"].into_iter().chain(std::collections::BTreeSet::from_iter(gres)), ","));
     let scripts = &config.health.host.checks.scripts;
