@@ -74,6 +74,8 @@ pub const HELD: JobId = JobId(1);
 /// An allocation on the node `real`.
 pub const RUNNING: JobId = JobId(2);
 pub const ENDED: JobId = JobId(3);
+/// A batch job that has run on the node `real`.
+pub const WITH_OUTPUT: JobId = JobId(4);
 
 pub struct Scene {
     dir: tempfile::TempDir,
@@ -86,7 +88,7 @@ pub struct Scene {
     pub token: Option<Token>,
     /// The owner's, for measuring the running job.
     pub ticket: Option<Ticket>,
-    /// The owner's, for the running job's output.
+    /// The owner's, for a job's output.
     pub output: Option<drover_model::output::OutputTicket>,
 }
 
@@ -197,17 +199,33 @@ impl Scene {
         let mut allocation = Submission::default();
         (allocation.spec.allocation, allocation.spec.request.required) =
             (Some(Allocation::Detached), vec![name("real")]);
-        for (mut submission, job) in [(batch.clone(), HELD), (allocation, RUNNING), (batch, ENDED)] {
+        let mut brief = Submission { hold: false, ..held_job("") };
+        let [stdin, stdout, stderr] = ["/dev/null"; 3].map(String::from);
+        (brief.spec.batch, brief.spec.work_dir) =
+            (Some(Batch { stdin, stdout, stderr, ..Batch::default() }), "/".into());
+        brief.spec.request.required = vec![name("real")];
+        brief.payload = Some(Payload { script: b"#!/bin/true\n".into(), ..Payload::default() });
+        let submit = async |mut submission: Submission, job: JobId| {
             (submission.key, submission.spec.name) = (job.to_string(), JOB_NAME.into());
             submission.spec.submit_line = format!("sbatch --wrap {SECRET}");
             let reply = self.call(Who::Owner, "Controller/Submit", submission.into_bytes()).await.unwrap();
             assert_eq!(Submitted::from_bytes(&reply).unwrap().job, job);
+        };
+        for (submission, job) in [(batch.clone(), HELD), (allocation, RUNNING), (batch, ENDED)] {
+            submit(submission, job).await;
         }
         self.call(Who::Owner, "Controller/ChangeJobs", changing(ENDED, Edit::Cancel)).await.unwrap();
+        submit(brief, WITH_OUTPUT).await;
+        let live = JobFilter { jobs: vec![JobRef::whole(WITH_OUTPUT)], ..JobFilter::default() }.into_bytes();
+        let is_gone = |listing: &Vec<u8>| !crate::holds(listing, JOB_NAME);
+        until("its end", async || {
+            self.call(Who::Owner, "Controller/ListJobs", live.clone()).await.ok().filter(is_gone)
+        })
+        .await;
         let visit = Visit { job: RUNNING, step: None, access: Access::Measure }.into_bytes();
         let grant = until("the job", async || self.call(Who::Owner, "Controller/VisitJob", visit.clone()).await.ok());
         self.ticket = Grant::from_bytes(&grant.await).unwrap().tickets.pop();
-        let visit = drover_model::output::OutputVisit { job: RUNNING, is_stderr: false }.into_bytes();
+        let visit = drover_model::output::OutputVisit { job: WITH_OUTPUT, is_stderr: false }.into_bytes();
         let ticket = self.call(Who::Owner, "Controller/VisitOutput", visit).await.unwrap();
         self.output = Some(Message::from_bytes(&ticket).unwrap());
     }

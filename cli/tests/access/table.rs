@@ -89,7 +89,7 @@ pub const TABLE: &[Row] = &[
     row("Controller/VisitJob", &[Owner], Unrecorded, |_, _| visit(Access::Files)),
     row("Controller/VisitJob", &[], Unrecorded, |_, _| visit(Access::Run)),
     row("Controller/VisitOutput", &[Owner], Unrecorded, |_, _| {
-        OutputVisit { job: RUNNING, is_stderr: true }.into_bytes()
+        OutputVisit { job: WITH_OUTPUT, is_stderr: true }.into_bytes()
     }),
     row("Controller/Greet", PEOPLE, Unrecorded, nothing),
     row("Controller/CreatePass", PEOPLE, Unrecorded, |_, _| pass(PassKind::SignIn)),
