@@ -81,12 +81,14 @@ impl Agent {
             return self.evacuate(inputs).await;
         }
         self.apply(Event::Leaving);
-        if self.core.holds_leases() && self.link.is_some() {
+        if let Some(link) = self.link.clone().filter(|_| self.core.holds_leases()) {
             let answered = async {
                 while inputs.recv().await.is_some_and(|it| !matches!(it, Input::Directive(Directive::MayRestart))) {}
             };
-            if tokio::time::timeout(TIME_FOR_A_FAREWELL, answered).await.is_ok() {
-                self.apply(Event::MayRestart);
+            tokio::select! {
+                biased;
+                Ok(()) = tokio::time::timeout(TIME_FOR_A_FAREWELL, answered) => self.apply(Event::MayRestart),
+                _ = tokio::time::timeout(TIME_FOR_A_FAREWELL, link.closed()) => {}
             }
         }
         tokio::time::sleep(TIME_FOR_LAST_WORDS).await;
