@@ -23,7 +23,8 @@ const OPTIONAL_CONTROLLERS: [(&str, Lack); 3] =
 const WEIGHT_OF_DAEMONS: u32 = 1000;
 const FEWEST_PROCESSES_PER_CPU: u64 = 64;
 
-const DELEGATE: &str = "Run the agent from its systemd unit, as `drover join` does, or in one with Delegate=yes, or name a cgroup with --cgroup.";
+const DELEGATE: &str =
+    "Run the agent in a systemd unit with Delegate=yes, as `drover join` arranges, or name a cgroup with --cgroup.";
 
 /// `drover agent --cgroup`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,7 +50,7 @@ impl FromStr for CgroupChoice {
             _ if text.starts_with('/') => Ok(CgroupChoice::Named(text.into())),
             _ if text.ends_with(".service") && !text.contains('/') => Ok(CgroupChoice::Unit(text.into())),
             _ => Err(
-                "expected auto, own, none, a unit such as drover-jobs.service, or a directory such as /sys/fs/cgroup/drover",
+                "expected auto, own, none, or a directory such as /sys/fs/cgroup/drover or a unit such as drover-jobs.service",
             ),
         }
     }
