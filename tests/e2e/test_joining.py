@@ -1,8 +1,10 @@
 """Tokens, login hosts, certificates, and hosts that are replaced, removed or revoked."""
 
 import json
+import os
 import re
 import shutil
+import signal
 import time
 from pathlib import Path
 
@@ -191,6 +193,9 @@ def test_a_job_has_stopped_on_a_dismissed_node_before_it_runs_again(one, how):
     second = "pc1" if how == "replace" else "node1"
     c.becomes(lambda: c.attempts(job), ["NODE_FAIL|pc1", f"COMPLETED|{second}"])
     assert sorted(c.lines("sinfo -h -N -o %N")) == sorted({"node1", second})
+    # Nobody is left to tell the dismissed machine's shepherd that it may go.
+    for file in (c.dir / "pc1/spool").glob("*-*/pid"):
+        os.kill(int(file.read_text()), signal.SIGKILL)
 
 
 def test_a_deleted_node_leaves_nothing_behind(c):
