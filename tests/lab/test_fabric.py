@@ -47,6 +47,7 @@ def test_a_black_hole_behind_an_active_port_is_swapped_out_before_a_job(lab):
     assert_only_held(lab, "node2", since)
 
 
+@pytest.mark.long
 def test_a_slow_link_is_found_on_an_idle_node(lab, frequent_measuring):
     since = len(events(lab, 0))
     lab.vm("slow", 3, "rate", "2mbit")

@@ -1,5 +1,7 @@
 """Pulled cables, changed addresses and lost power, on real verbs and real networks."""
 
+import pytest
+
 import re
 
 # Rank 0 serves and rank 1 writes. The first attempt would write for hours.
@@ -41,6 +43,7 @@ def test_a_device_that_is_deleted_drains_its_node(lab):
     lab.shows("sinfo -h -o '%N %t'", ["node[1-3] idle"])
 
 
+@pytest.mark.long
 def test_a_node_whose_address_changes_keeps_its_step(lab):
     script = "srun -l sh -c 'touch began-$SLURM_PROCID; until [ -e moved ]; do sleep 1; done; echo done'"
     job = lab.submit("-w node[2-3] --no-requeue -o moved.out", script, user="alice")
@@ -53,6 +56,7 @@ def test_a_node_whose_address_changes_keeps_its_step(lab):
     assert lab.lines("sinfo -h -n node3 -o %o") == ["10.77.0.33"]
 
 
+@pytest.mark.long
 def test_a_job_whose_machine_loses_power_runs_elsewhere_and_the_reinstalled_machine_rejoins(lab):
     job = lab.submit("-x node1 -o power.out", 'hostname; [ -n "$SLURM_RESTART_COUNT" ] || sleep 600')
     lab.until(lambda: lab.read("power.out") == "node2\n")

@@ -1,9 +1,12 @@
 """A real reboot of an emulated machine."""
 
+import pytest
+
 # The test is the BMC: the program only asks it to cycle the power.
 PROGRAM = "#!/bin/sh\ntouch /shared/rebooting\n"
 
 
+@pytest.mark.long
 def test_a_node_reboots_once_its_job_has_ended_and_then_serves(lab):
     (lab.shared / "cycle").write_text(PROGRAM)
     (lab.shared / "cycle").chmod(0o755)
