@@ -15,7 +15,7 @@ impl Core {
             let node = state.node(&share.node);
             Vec::from_iter(node.iter().flat_map(|node| share.gpus.iter().flat_map(|gpu| node.port_names_near(*gpu))))
         };
-        network::for_libraries(config, &placed, &shares.iter().flat_map(near).collect())
+        network::for_libraries_near(config, &placed, &shares.iter().flat_map(near).collect())
     }
 
     pub(super) fn network_variables(&self, job: &Job, node: &NodeName) -> Vec<Variable> {

@@ -22,9 +22,13 @@ struct Host<'a> {
     ports: BTreeSet<String>,
 }
 
-/// For a job on `nodes`, each of which comes with its cluster interface. `nearest` names the ports that are nearest to
-/// its GPUs on any of them.
-pub fn for_libraries(
+/// For a job on `nodes`, each of which comes with its cluster interface.
+pub fn for_libraries(config: &Config, nodes: &[(&Node, Option<&Interface>)]) -> Vec<Variable> {
+    for_libraries_near(config, nodes, &BTreeSet::new())
+}
+
+/// For a job with GPUs. `nearest` names the ports that are nearest to them on any of its nodes.
+pub fn for_libraries_near(
     config: &Config,
     nodes: &[(&Node, Option<&Interface>)],
     nearest: &BTreeSet<String>,

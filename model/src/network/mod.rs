@@ -8,7 +8,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 
-pub use guidance::for_libraries;
+pub use guidance::{for_libraries, for_libraries_near};
 
 use crate::config::Config;
 use crate::text::joined;

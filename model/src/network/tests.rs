@@ -33,10 +33,7 @@ fn told(file: &str, nodes: &[&str]) -> Vec<String> {
     let config = Config::default().with_file(file).unwrap();
     let nodes: Vec<Node> = nodes.iter().map(|words| node(words)).collect();
     let placed: Vec<_> = nodes.iter().map(|node| (node, node.cluster_interface(&config, nodes.iter()))).collect();
-    for_libraries(&config, &placed, &Default::default())
-        .into_iter()
-        .map(|it| format!("{}={}", it.name, it.value.unwrap()))
-        .collect()
+    for_libraries(&config, &placed).into_iter().map(|it| format!("{}={}", it.name, it.value.unwrap())).collect()
 }
 
 const WITH_DOCKER: [&str; 2] =
