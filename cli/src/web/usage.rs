@@ -21,7 +21,8 @@ pub async fn by_account(client: &Client, query: &Query) -> Result<Value, Problem
     let parts = query.number("parts", 1..=UsageQuery::MAX_PARTS)?.unwrap_or(24);
     let step = Duration::from_secs((hours * 3600 / parts).into());
     // The last period is the one that is under way, so that the others keep their bounds from call to call.
-    let present = Timestamp(now().0 - now().0 % step.as_millis() as i64);
+    let Timestamp(instant) = now();
+    let present = Timestamp(instant - instant % step.as_millis() as i64);
     let start = present - step * (parts - 1);
     let mut sums = vec![BTreeMap::<String, [u64; 2]>::new(); parts as usize];
     for group in client.usage(UsageQuery { start, end: present + step, parts, ..UsageQuery::default() }).await?.groups {
