@@ -60,6 +60,21 @@ class Local(Cluster):
         os.kill(pid, how)
         self.until(lambda: not self.alive(pid))
 
+    def pause(self, daemon):
+        """Other threads run on until the one that was given the signal gets a CPU."""
+        pid = self.pid(daemon)
+        os.kill(pid, signal.SIGSTOP)
+        self.becomes(lambda: set(self.out(f"ps -L -o state= -p {pid}").split()), {"T"})
+
+    def resume(self, daemon):
+        os.kill(self.pid(daemon), signal.SIGCONT)
+
+    def reaches_nobody(self, command, words="Unable to contact slurm controller", **env):
+        """The command is refused, once the gateway has seen the controller die. A call before that is unanswered."""
+        env["DROVER_TIMEOUT"] = "1"
+        self.until(lambda: "the outcome is unknown" not in self.run("squeue", env=env).err)
+        return self.refused(command, words, env=env)
+
     def log(self, daemon):
         return (self.home / "log" / f"{daemon}.log").read_text()
 

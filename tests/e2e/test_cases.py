@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import socket
 import threading
 
@@ -126,12 +125,12 @@ def test_a_late_exit_report_leaves_the_next_attempt_alone_and_both_keep_their_ou
     c.wait_file("warned")
 
     # The shepherd kills the first attempt, but cannot report that through an agent that is stopped.
-    os.kill(c.pid("node1"), signal.SIGSTOP)
+    c.pause("node1")
     try:
         c.until(lambda: not c.alive(first))
         assert c.state(job) == "COMPLETING"
     finally:
-        os.kill(c.pid("node1"), signal.SIGCONT)
+        c.resume("node1")
 
     c.until(lambda: c.pid_in("pid") != first)
     c.wait_state(job, "RUNNING")

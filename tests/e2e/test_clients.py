@@ -1,8 +1,5 @@
 """What well-known clients need of newer Slurm than 22.05, and what they read when the controller is away."""
 
-import os
-import signal
-
 IMPATIENT = {"DROVER_TIMEOUT": "1"}
 
 
@@ -50,13 +47,13 @@ def test_open_ondemand_reads_excluded_nodes(c):
 
 def test_a_controller_that_hangs_means_ask_again(c):
     job = c.running()
-    os.kill(c.pid("controller"), signal.SIGSTOP)
+    c.pause("controller")
     try:
         # JupyterHub, and Open OnDemand with a cluster's name.
         for command in (f"squeue -h -j {job} -o '%T %B'", f"squeue --all --states=all -j {job} -M local"):
             c.refused(command, "slurm_load_jobs error: Socket timed out on send/recv", env=IMPATIENT)
     finally:
-        os.kill(c.pid("controller"), signal.SIGCONT)
+        c.resume("controller")
     assert c.lines(f"squeue -h -j {job} -o %T") == ["RUNNING"]
 
 
@@ -64,8 +61,6 @@ def test_a_controller_that_is_gone_means_ask_again(c):
     job = c.running("-w node2")
     poll = f"squeue -h -j {job} -o '%T %B'"
     c.kill("controller")
-    # Its socket may outlast it by a moment, and a call that got in then counts as unanswered.
-    c.until(lambda: "Socket timed out" not in c.run(poll, env=IMPATIENT).err)
-    c.refused(poll, "slurm_load_jobs error: Unable to contact slurm controller", env=IMPATIENT)
+    c.reaches_nobody(poll, "slurm_load_jobs error: Unable to contact slurm controller")
     c.up()
     assert c.lines(poll) == ["RUNNING node2"]

@@ -141,8 +141,7 @@ def test_nothing_is_acknowledged_while_commits_fail_and_service_resumes(c):
 def test_a_command_that_reached_nobody_says_so(c):
     c.kill("controller")
     for socket_path in ("controller/gateway.sock", "node1/gateway.sock"):
-        env = {"DROVER_TIMEOUT": "1", "DROVER_SOCKET": str(c.home / socket_path)}
-        assert "unknown" not in c.refused("sbatch --wrap true", "Unable to contact slurm controller", env=env).err
+        assert "unknown" not in c.reaches_nobody("sbatch --wrap true", DROVER_SOCKET=str(c.home / socket_path)).err
 
 
 def test_a_job_that_ends_while_the_controller_is_away_is_not_run_again_after_a_shutdown(c):

@@ -1,6 +1,5 @@
 """Leases, witnesses and the fence program, as far as one network shows them. `tests/chaos` cuts cables."""
 
-import os
 import signal
 from pathlib import Path
 
@@ -55,11 +54,11 @@ def test_a_job_that_nobody_vouches_for_is_frozen_until_the_controller_thaws_it(c
 def test_a_frozen_job_that_was_given_up_gets_no_chance_to_write_again(c):
     job = c.running("--patience=6s", f"trap 'touch saved' TERM; [ -n \"$SLURM_RESTART_COUNT\" ] || {{ {BEATS}; }}")
     pid = c.pid_in("pid")
-    os.kill(c.pid("node1"), signal.SIGSTOP)
+    c.pause("node1")
     c.wait_state(job, "COMPLETED")
     assert is_frozen(pid)
     beats = c.read("beats")
-    os.kill(c.pid("node1"), signal.SIGCONT)
+    c.resume("node1")
     c.until(lambda: not c.alive(pid))
     assert (c.read("beats"), c.read("saved")) == (beats, None)
 

@@ -25,11 +25,11 @@ def test_a_job_whose_node_dies_runs_elsewhere(c):
 def test_a_node_that_hangs_gets_no_work_and_kills_what_was_given_up_when_it_wakes(c):
     job = c.running("--patience=6s", FIRST_ATTEMPT_HANGS)
     stray = c.pid_in("pid")
-    os.kill(c.pid("node1"), signal.SIGSTOP)
+    c.pause("node1")
     c.wait_state(job, "COMPLETED")
     assert c.attempts(job) == ["NODE_FAIL|node1", "COMPLETED|node2"]
     assert c.out("srun printenv SLURMD_NODENAME") == "node2\n"
-    os.kill(c.pid("node1"), signal.SIGCONT)
+    c.resume("node1")
     assert c.out("srun -w node1 sh -c", f"kill -0 {stray} 2>/dev/null || echo gone") == "gone\n"
 
 
@@ -62,10 +62,10 @@ def test_a_step_keeps_its_input_output_and_status_across_restarts_of_its_agents(
 
 def test_a_controller_that_is_paused_blames_no_node(c):
     job = c.running("-N4 --patience=7s", c.GATE)
-    os.kill(c.pid("controller"), signal.SIGSTOP)
+    c.pause("controller")
     # An agent gives a link up after 7 s, and its next attempt after 5 s more.
     c.until(lambda: (c.home / "log/node1.log").read_text().count("no link"), lambda count: count >= 2)
-    os.kill(c.pid("controller"), signal.SIGCONT)
+    c.resume("controller")
     c.open_gate()
     c.wait_state(job, "COMPLETED")
     assert len(c.attempts(job)) == 1 and "out of service" not in (c.home / "log/controller.log").read_text()

@@ -182,7 +182,7 @@ def test_the_job_of_a_process(c):
 
 def test_ping_says_when_the_controller_is_down(c):
     c.kill("controller")
-    result = c.refused("scontrol ping", "Unable to contact slurm controller", env={"DROVER_TIMEOUT": "1"})
+    result = c.reaches_nobody("scontrol ping")
     assert result.out.endswith(" is DOWN\n")
     assert c.out("scontrol show hostnames a[1-2]") == "a1\na2\n"
 

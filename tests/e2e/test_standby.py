@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 
 import pytest
@@ -60,7 +59,8 @@ def test_commands_jobs_and_steps_carry_on_when_the_leader_dies(pair):
     assert (c.attempts(batch, "ExitCode"), int(later)) == (["4:0"], int(batch) + 2)
 
     pair.standby.kill()
-    c.refused("sbatch --wrap true", "Unable to contact slurm controller", env={"DROVER_TIMEOUT": "1"})
+    c.reap(pair.standby)
+    c.reaches_nobody("sbatch --wrap true")
 
 
 @pytest.mark.parametrize("within_a_commit", [False, True])
@@ -73,7 +73,7 @@ def test_a_leader_that_wakes_from_a_pause_changes_nothing_and_stands_by(pair, wi
                EXECUTE FUNCTION dawdle()""")
         release = c.spawn(f"scontrol release {waiting}")
         c.until(lambda: sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1")
-    os.kill(c.pid("controller"), signal.SIGSTOP)
+    c.pause("controller")
     if not within_a_commit:
         release = c.spawn(f"scontrol release {waiting}")
     submission = c.spawn("sbatch -J queued-at-the-old-leader --wrap true")
@@ -81,7 +81,7 @@ def test_a_leader_that_wakes_from_a_pause_changes_nothing_and_stands_by(pair, wi
     c.out(f"scancel {waiting}")
     newest = c.finished()
 
-    os.kill(c.pid("controller"), signal.SIGCONT)
+    c.resume("controller")
     c.until(lambda: "stands by" in c.log("controller"))
     assert c.reap(submission) == 0 and c.reap(release) is not None
     c.wait_empty()
