@@ -16,7 +16,7 @@ pub fn steers(c: char) -> bool {
 
 /// Escapes what `steers`, so that one user's text cannot steer another's terminal or forge a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(steers) {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.contains(steers) {
         return text.into();
     }
     text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use drover_model::{Job, JobSpec};
 use tonic::Status;
 
-use crate::{Wire, v1};
+use crate::conversions::{job_from_wire, job_into_wire};
+use crate::v1;
 
 #[derive(Default)]
 pub struct PageWriter {
@@ -38,9 +39,7 @@ impl PageWriter {
                 job.spec = self.blank.clone();
             }
             censor(&mut job);
-            let mut job: v1::Job = job.into_wire();
-            job.spec.take_if(|_| first.is_some());
-            job
+            job_into_wire(job, first.is_none())
         };
         let pages = Vec::from_iter(crate::pages(jobs.into_iter().map(convert)));
         let mut repeated = repeated.into_iter();
@@ -54,12 +53,10 @@ impl PageWriter {
 
 /// `jobs` are those of the earlier pages.
 pub fn read_page(page: v1::JobPage, jobs: &mut Vec<Job>) -> Result<(), Status> {
-    let (mut repeated, blank) = (page.same_spec_as.into_iter(), JobSpec::default().into_wire());
-    for mut job in page.jobs {
+    let mut repeated = page.same_spec_as.into_iter();
+    for job in page.jobs {
         let first = job.spec.is_none().then(|| jobs.get(repeated.next()? as usize)).flatten();
-        job.spec = job.spec.or_else(|| first.map(|_| Box::new(v1::JobSpec::clone(&blank))));
-        let job = Job::from_wire(job)?;
-        jobs.push(Job { spec: first.map_or(job.spec, |first| first.spec.clone()), ..job });
+        jobs.push(job_from_wire(job, first.map(|first| first.spec.clone()))?);
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use drover_model::binding::{CpuBind, GpuBind, MemBind};
 use drover_model::constraint::Constraint;
+use drover_model::insight::{Insight, Merits};
 use drover_model::link::{Inventory, Launch};
 use drover_model::sharing::{Billing, BillingWeights};
 use drover_model::timeline::EntryKind;
@@ -149,6 +150,7 @@ macro_rules! boxed {
 }
 
 boxed!(JobSpec => v1::JobSpec, Attempt => v1::Attempt, Launch => v1::Launch, Inventory => v1::Inventory);
+boxed!(Insight => v1::Insight, Merits => v1::Merits);
 
 impl Wire<Option<Box<v1::JobSpec>>> for JobSpec {
     fn into_wire(self) -> Option<Box<v1::JobSpec>> {

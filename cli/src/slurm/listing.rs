@@ -94,8 +94,11 @@ impl<T: Default + 'static> Listing<T> {
             None => None,
         };
         loop {
-            let page = page(&client).await.map(|page| self.heading(cluster.as_deref()) + &page);
-            let page = page.map_err(|failure| failure.led_by(lead));
+            let with_heading = |mut page: String| {
+                page.insert_str(0, &self.heading(cluster.as_deref()));
+                page
+            };
+            let page = page(&client).await.map(with_heading).map_err(|failure| failure.led_by(lead));
             let Some(interval) = self.interval else { return offer(page?).map(|_| 0) };
             match page {
                 Ok(page) if !offer(format!("{page}\n"))? => return Ok(0),

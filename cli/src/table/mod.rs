@@ -5,6 +5,9 @@ mod order;
 #[cfg(test)]
 mod tests;
 
+use std::fmt::Display;
+
+use compact_str::{CompactString, ToCompactString};
 use drover_model::text::{excerpt, printable};
 use drover_model::{NodeName, SpellingError, Timestamp, hostlist};
 pub use layout::{Align, Format, Layout, Width, width};
@@ -15,7 +18,8 @@ pub use order::Order;
 pub struct Cell {
     rank: i128,
     first_node: Option<NodeName>,
-    pub text: String,
+    /// A long table has millions of cells, and most are too short to be worth an allocation.
+    pub text: CompactString,
     /// Slurm lets some cells overflow their column, if that is aligned to the right.
     overflows: bool,
 }
@@ -26,7 +30,7 @@ impl Cell {
     }
 }
 
-pub fn text(text: impl ToString) -> Cell {
+pub fn text(text: impl Display) -> Cell {
     ranked(0, text)
 }
 
@@ -35,8 +39,8 @@ pub fn number(number: impl Into<i128>) -> Cell {
     ranked(number, number)
 }
 
-pub fn ranked(rank: impl Into<i128>, text: impl ToString) -> Cell {
-    Cell { rank: rank.into(), first_node: None, text: text.to_string(), overflows: false }
+pub fn ranked(rank: impl Into<i128>, text: impl Display) -> Cell {
+    Cell { rank: rank.into(), first_node: None, text: text.to_compact_string(), overflows: false }
 }
 
 /// A node list, which sorts by its first node: `node9` before `node[10-12]`, and an empty one last.
@@ -74,6 +78,16 @@ impl<R> Field<R> {
     fn title_cell(&self) -> Cell {
         Cell { overflows: self.title.starts_with("NODELIST"), ..text(self.title) }
     }
+}
+
+/// At most so many characters of the text, and their number.
+fn cut(text: &str, most: usize) -> (&str, usize) {
+    if text.is_ascii() {
+        let length = text.len().min(most);
+        return (&text[..length], length);
+    }
+    let text = text.char_indices().nth(most).map_or(text, |(end, _)| &text[..end]);
+    (text, text.chars().count())
 }
 
 /// What is the same for all lines of a table.
@@ -120,8 +134,8 @@ impl<R> Layout<'_, R> {
             let cell = cell(column.field);
             let text = crate::output::one_cell(column.field.title, printable(&cell.text), delimiter);
             let room = width.filter(|_| !(cell.overflows && column.align == Align::Right));
-            let text = room.and_then(|room| text.char_indices().nth(room)).map_or(&*text, |(end, _)| &text[..end]);
-            let padding = &blanks[..width.unwrap_or(0).saturating_sub(text.chars().count())];
+            let (text, length) = cut(&text, room.unwrap_or(usize::MAX));
+            let padding = &blanks[..width.unwrap_or(0).saturating_sub(length)];
             table.extend(if column.align == Align::Right { [padding, text] } else { [text, padding] });
             *table += &column.suffix;
         }

@@ -12,6 +12,12 @@ struct Key<'a, R> {
     is_descending: bool,
 }
 
+impl<R> Key<'_, R> {
+    fn compare(&self, a: &Cell, b: &Cell) -> Ordering {
+        if self.is_descending { b.cmp(a) } else { a.cmp(b) }
+    }
+}
+
 pub struct Order<'a, R> {
     keys: Vec<Key<'a, R>>,
     /// The keys that no field has.
@@ -38,19 +44,16 @@ impl<'a, R> Order<'a, R> {
 
     /// Rows that tie keep their order.
     pub fn sort(&self, rows: &mut Vec<R>) {
-        // Each cell is made once, and the rows' numbers are sorted by them.
-        let cells = Vec::from_iter(rows.iter().flat_map(|row| self.keys.iter().map(|key| (key.field.cell)(row))));
-        let cells_of = |row: usize| &cells[row * self.keys.len()..][..self.keys.len()];
-        let mut order = Vec::from_iter(0..rows.len());
-        order.sort_by(|a, b| self.compare(cells_of(*a), cells_of(*b)));
+        // Sorting by one key after another, the least first, needs only one key's cells at a time.
+        let (mut order, mut cells) = (Vec::from_iter(0..rows.len()), Vec::new());
+        for key in self.keys.iter().rev() {
+            cells.clear();
+            cells.extend(rows.iter().map(key.field.cell));
+            order.sort_by(|a, b| key.compare(&cells[*a], &cells[*b]));
+        }
         if !order.is_sorted() {
             let mut unsorted = Vec::from_iter(rows.drain(..).map(Some));
             rows.extend(order.into_iter().filter_map(|row| unsorted[row].take()));
         }
-    }
-
-    fn compare(&self, a: &[Cell], b: &[Cell]) -> Ordering {
-        let by = |(key, (a, b)): (&Key<R>, (&Cell, &Cell))| if key.is_descending { b.cmp(a) } else { a.cmp(b) };
-        self.keys.iter().zip(a.iter().zip(b)).map(by).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     }
 }

@@ -60,7 +60,10 @@ impl Person {
         if self.is_administrator() || (self.user.is(&job.owner) && self.may_act_as_owner_of(job).is_ok()) {
             return;
         }
-        Arc::make_mut(&mut job.spec).submit_line.clear();
+        // Most jobs of a listing share a blank description, which is not worth copying.
+        if !job.spec.submit_line.is_empty() {
+            Arc::make_mut(&mut job.spec).submit_line.clear();
+        }
         let steps = job.attempt.iter_mut().flat_map(|attempt| &mut attempt.steps);
         steps.chain(ended_steps).for_each(|step| step.submit_line.clear());
     }

@@ -1,8 +1,43 @@
 //! The conversions for jobs and their steps.
 
+use std::sync::Arc;
+
 use super::*;
 
 // job.proto
+
+/// Like `structs`, but the description can be left out, as in a listing that has sent it already.
+macro_rules! job {
+    ($($field:ident),*) => {
+        pub(crate) fn job_into_wire(job: Job, with_spec: bool) -> v1::Job {
+            v1::Job { spec: with_spec.then(|| job.spec.into_wire()), $($field: job.$field.into_wire()),* }
+        }
+
+        pub(crate) fn job_from_wire(wire: v1::Job, known_spec: Option<Arc<JobSpec>>) -> Result<Job, Malformed> {
+            Ok(Job {
+                spec: known_spec.map_or_else(|| Wire::from_wire(wire.spec), Ok).map_err(|error| error.within("spec"))?,
+                $($field: Wire::from_wire(wire.$field).map_err(|error| error.within(stringify!($field)))?),*
+            })
+        }
+    };
+}
+
+job! {
+    id, owner, submitted, hold, restarts, node_failures, attempt, ending, reason, forecast, array, dependency,
+    unavailable_nodes, lost_to, place, obstacles, insight, merits, head_since, deferred_until, freed, is_restored
+}
+
+message!(Job);
+
+impl Wire<v1::Job> for Job {
+    fn into_wire(self) -> v1::Job {
+        job_into_wire(self, true)
+    }
+
+    fn from_wire(wire: v1::Job) -> Result<Job, Malformed> {
+        job_from_wire(wire, None)
+    }
+}
 
 structs! {
     User { uid, gid, name }
@@ -37,11 +72,6 @@ structs! {
         started, shares, steps, next_step, signals_sent, exit, derived_exit, last_failed_step, faults, partition,
         time_limit, is_backfilled, stage, suspended_since, suspended_for, mailed_percent, usage, network, traffic,
         hang, preemption, lease
-    }
-    Job {
-        id, owner, spec, submitted, hold, restarts, node_failures, attempt, ending, reason, forecast, array, dependency,
-        unavailable_nodes, lost_to, place, obstacles, insight, merits, head_since,
-        deferred_until, freed, is_restored
     }
     Hang { since, summary, evidence }
     License { name, count }

@@ -37,6 +37,7 @@ use drover_model::timeline::*;
 use drover_model::upkeep::*;
 use drover_model::variables::Variable;
 use drover_model::*;
+pub(crate) use jobs::{job_from_wire, job_into_wire};
 
 use crate::wire::{enums, message, oneofs, structs};
 use crate::{Malformed, Message, Wire, v1};

@@ -103,7 +103,7 @@ fn merge(singles: Vec<Row>, shown: &[&Field<Row>], exact: bool) -> Vec<Row> {
     let mut rows: Vec<Row> = Vec::new();
     let mut places: HashMap<Vec<String>, usize> = HashMap::new();
     for single in singles {
-        let looks = splitting.iter().map(|field| (field.cell)(&single).text).collect();
+        let looks = splitting.iter().map(|field| (field.cell)(&single).text.into_string()).collect();
         let place = *places.entry(looks).or_insert(rows.len());
         match rows.get_mut(place) {
             Some(row) => row.members.extend(single.members),

@@ -84,7 +84,7 @@ const FIELDS: &[Field<JobRow>] = &[
     field("r Reason", "REASON", |r| text(r.job.reason_name())),
     field("R ReasonList", "NODELIST(REASON)", |r| match r.job.state() {
         JobState::Pending | JobState::Failed | JobState::Timeout | JobState::Deadline | JobState::OutOfMemory => {
-            text(format!("({})", r.job.reason_name()))
+            text(format_args!("({})", r.job.reason_name()))
         }
         _ => r.node_list(),
     }),
