@@ -16,7 +16,7 @@ use tokio::task::JoinHandle;
 use tonic::service::Routes;
 
 use crate::ca::Authority;
-use crate::engine::Engine;
+use crate::engine::{Engine, run_apart};
 use crate::leadership::{Tenure, notice_deafness};
 use crate::store::Store;
 use crate::{Dashboard, Source, api, configuration, examiner, planner, retention, unusable};
@@ -110,8 +110,8 @@ impl Office {
         };
         let store = Store::open(url).await.map_err(unusable)?;
         let config = Arc::new(self.config.clone());
-        let (engine, handle) =
-            Engine::start(store.clone(), config.clone(), holder.into(), tenure.clone()).await.map_err(unusable)?;
+        let starting = Engine::start(store.clone(), config.clone(), holder.into(), tenure.clone());
+        let (handle, engine) = run_apart(async { starting.await.map_err(unusable) }).await?;
         if let Ok(state) = handle.snapshot() {
             configuration::idle_entries(&config, &state).iter().for_each(|doubt| tracing::warn!("{doubt}"));
         }
@@ -135,7 +135,7 @@ impl Office {
         let agents = serve::over_tls(listener, identity.server(Strangers::Admitted)?, routes, door);
         tracing::info!("the controller of cluster {} is listening on {}", config.cluster, config.listen);
         tokio::select! {
-            stopped = tokio::spawn(engine.run()) => Ok(stopped??),
+            stopped = engine => stopped,
             deafness = deafness, if may_have_standby => Err(deafness.into()),
             served = commands => Ok(served??),
             served = agents => Ok(served?),

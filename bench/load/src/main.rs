@@ -28,9 +28,12 @@ pub struct Options {
     /// How many ended jobs each user has
     #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u32).range(10..))]
     history: u32,
-    /// How long each rate is measured; the long run takes six times as long
+    /// How long each rate is measured
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..))]
     seconds: u64,
+    /// How many jobs end in the long run [default: as many as are pending]
+    #[arg(long)]
+    long_run: Option<u64>,
 }
 
 fn main() -> anyhow::Result<()> {

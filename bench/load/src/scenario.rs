@@ -58,7 +58,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     report("peak_before_restart_mb", cluster.site.megabytes("VmHWM")?);
     cluster.restart().await?;
     cluster.turnover().await?;
-    cluster.long_run().await?;
+    cluster.long_run(options.long_run.unwrap_or((cluster.users.count * PENDING_PER_USER).into())).await?;
     report("peak_mb", cluster.site.megabytes("VmHWM")?);
     let events = cluster.site.run("events --since 1971-01-01").await?;
     report("nodes_set_down", events.matches("set down").count() as f64);
@@ -250,14 +250,15 @@ impl Cluster {
     }
 
     /// A job is submitted for each that ends.
-    async fn long_run(&self) -> anyhow::Result<()> {
+    async fn long_run(&self, jobs: u64) -> anyhow::Result<()> {
         let (ends, submitted) = (|| self.tally.ends.load(Relaxed), || self.users.submitted.load(Relaxed));
         let (mark, ends_before, submitted_before) = (self.mark()?, ends(), submitted());
         for (third, name) in (1..).zip(["long_run_first_mb", "long_run_second_mb", "long_run_third_mb"]) {
-            while mark.0.elapsed() < 2 * third * self.period {
-                let owed = (ends() - ends_before).saturating_sub(submitted() - submitted_before);
-                self.users.submit_while(|begun| begun < owed && mark.0.elapsed() < 2 * third * self.period).await?;
-                sleep(Duration::from_millis(10)).await;
+            while ends() - ends_before < jobs * third / 3 {
+                let before = ends();
+                let owed = (before - ends_before).saturating_sub(submitted() - submitted_before);
+                self.users.submit_while(|begun| begun < owed).await?;
+                until("another job ends", async || ends() > before).await?;
             }
             report(name, self.site.megabytes("VmRSS")?);
         }

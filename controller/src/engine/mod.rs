@@ -2,6 +2,7 @@
 
 mod handle;
 mod payloads;
+mod thread;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use drover_model::{JobRef, NodeName};
 use drover_transport::uptime;
 pub use handle::{Handle, Input, Session};
 use handle::{Reign, Reply};
+pub use thread::run_apart;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
