@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::file::{ConfigError, Source, Text};
+use super::source::{ConfigError, Source, Text};
 use super::values::program;
 use crate::text::{excerpt, whole_number};
 

@@ -1,7 +1,8 @@
 //! What the configuration says of a node's devices.
 
 use super::NodeSettings;
-use super::file::{ConfigError, NodeTable, Source, in_written_order};
+use super::file::NodeTable;
+use super::source::{ConfigError, Source, in_written_order};
 use crate::devices::{Gres, amount, device_files};
 use crate::text::excerpt;
 

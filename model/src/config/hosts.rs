@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::Config;
-use super::file::{ConfigError, File, Source};
+use super::file::File;
+use super::source::{ConfigError, Source};
 use crate::User;
 use crate::time::parse_duration;
 

@@ -17,6 +17,7 @@ mod reference;
 mod reliability;
 mod scheduling;
 mod sharing;
+mod source;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -30,7 +31,6 @@ use std::time::Duration;
 
 pub use amend::Amendment;
 pub use containment::Containment;
-pub use file::ConfigError;
 pub use health::{Health, Lemons};
 pub use hosts::Hosts;
 pub use partition::{Partition, PartitionState};
@@ -40,6 +40,7 @@ pub use privacy::Private;
 pub use reliability::Reliability;
 pub use scheduling::Weights;
 pub use sharing::Sharing;
+pub use source::ConfigError;
 pub use values::database_url;
 pub use web::{WEB_PORT, Web, WebEndpoint};
 

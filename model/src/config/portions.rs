@@ -1,6 +1,6 @@
 //! How much of a node a partition's jobs get by default and at most, and what that costs them.
 
-use super::file::{ConfigError, Source, Text};
+use super::source::{ConfigError, Source, Text};
 use crate::accounts::{Resource, Tres};
 use crate::settings::{number, unless_unlimited};
 use crate::sharing::{Billing, BillingWeights};

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use toml::Spanned;
 
-use super::file::{ConfigError, File, NameList, PartitionTable, Source, in_written_order};
+use super::file::{File, PartitionTable};
 use super::health::ports::link_rate;
 use super::portions::portions_in;
+use super::source::{ConfigError, NameList, Source, in_written_order};
 use super::values::{
     address, array_size, database_url, default_memory, filter_timeout, name, patience, program, some_nodes, timeout,
 };

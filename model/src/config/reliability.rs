@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::file::{ConfigError, File, NameList, Source};
+use super::file::File;
+use super::source::{ConfigError, NameList, Source};
 use super::values::{program, timeout};
 use crate::text::excerpt;
 use crate::time::parse_duration;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::Config;
-use super::file::{ConfigError, File, Source, Text, in_written_order};
+use super::file::File;
+use super::source::{ConfigError, Source, Text, in_written_order};
 use crate::switches::{Switch, SwitchTree};
 use crate::time::{clock_seconds, parse_duration};
 use crate::{SpellingError, hostlist};

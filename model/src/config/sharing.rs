@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::file::{ConfigError, File, Source};
+use super::file::File;
 use super::portions::{Portions, portions_in};
+use super::source::{ConfigError, Source};
 use super::{Config, Partition, Weights};
 use crate::accounts::{Qos, QosFlag, Tres};
 use crate::sharing::HalfLife;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::file::{ConfigError, Source, Text};
+use super::source::{ConfigError, Source, Text};
 use super::values::{program, timeout};
 use crate::text::excerpt;
 

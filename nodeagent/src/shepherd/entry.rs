@@ -8,8 +8,10 @@ use drover_model::StepId;
 use drover_model::tasks::Assignment;
 use nix::unistd::{self, Gid, Pid, Uid};
 
+use super::child::{Complaint, failed_to};
 use super::enclosure::{HELPERS, StepLimits};
-use super::launch::{Complaint, Launcher, Stdio, failed_to};
+use super::launch::Launcher;
+use super::stdio::Stdio;
 use crate::cgroups::Cgroup;
 
 const SHIELD: &str = "/proc/self/oom_score_adj";

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use nix::libc::SIGKILL;
 use nix::unistd::Pid;
 
-use super::launch::{Launched, Launcher, Setting};
+use super::child::Launched;
+use super::launch::{Launcher, Setting};
 use super::watch::Watch;
 use crate::processes;
 

@@ -11,8 +11,9 @@ use drover_model::{Exit, Timestamp};
 use nix::errno::Errno;
 use nix::sys::signalfd::SignalFd;
 
+use super::child::{Complaint, Launched, failed_to};
 use super::connection::Connection;
-use super::launch::{Complaint, Launched, Launcher, failed_to};
+use super::launch::Launcher;
 use crate::processes;
 
 /// The sender has gone, or the job is ending.

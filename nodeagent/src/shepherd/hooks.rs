@@ -10,8 +10,8 @@ use drover_model::config::NodeHooks;
 use drover_model::tasks::Assignment;
 use drover_model::variables::{self, Variable, Variables};
 
+use super::child::{Complaint, Launched};
 use super::environment::entry;
-use super::launch::{Complaint, Launched};
 
 /// A user's own epilog keeps the node from its next job, so it must be quick.
 const TIME_FOR_A_USERS_EPILOG: Duration = Duration::from_secs(5);

@@ -5,6 +5,7 @@
 
 mod affinity;
 mod audience;
+mod child;
 mod clock;
 mod connection;
 mod enclosure;
@@ -26,6 +27,7 @@ mod pmi;
 mod private;
 mod sinks;
 mod stage;
+mod stdio;
 mod step;
 mod stopping;
 mod streams;
@@ -51,7 +53,6 @@ use drover_transport::now;
 use enclosure::Enclosure;
 use home::{Home, Vacancy};
 use launch::Launcher;
-pub use launch::create_output_file;
 use leasehold::Leasehold;
 use logins::Logins;
 use memory::MemoryWatch;
@@ -59,6 +60,7 @@ use nix::libc::SIGTERM;
 use nix::sys::signalfd::SignalFd;
 pub use private::remove_private_tmp;
 use stage::{Exits, HookRun, Stage};
+pub use stdio::create_output_file;
 use step::Step;
 use survivors::{Siege, Survivors};
 

@@ -8,7 +8,7 @@ use drover_model::{Exit, Usage};
 use nix::libc::SIGKILL;
 use nix::unistd::Pid;
 
-use super::launch::Launched;
+use super::child::Launched;
 use super::usage::{self, Tally};
 use crate::cgroups::Cgroup;
 use crate::processes::{self, Reaped};

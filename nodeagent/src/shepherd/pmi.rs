@@ -14,8 +14,9 @@ use drover_transport::socket;
 use nix::sys::socket::{MsgFlags, recv, setsockopt, sockopt};
 use nix::unistd::Pid;
 
+use super::child::{Launched, failed_to};
 use super::connection::Connection;
-use super::launch::{Launched, Launcher, failed_to};
+use super::launch::Launcher;
 use super::watch::{Ready, Watch};
 use crate::pmi::{self, Post};
 

@@ -7,7 +7,7 @@ use drover_model::link::StepResult;
 use drover_model::variables::{self, Variable};
 use drover_model::{Exit, StepId};
 
-use super::launch::Launched;
+use super::child::Launched;
 use crate::processes::Reaped;
 
 pub enum Stage {

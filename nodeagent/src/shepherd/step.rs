@@ -13,10 +13,11 @@ use nix::libc::{SIGHUP, SIGKILL, SIGTERM};
 use nix::unistd::Pid;
 
 use super::audience::{Audience, cancellation, lack_of_memory, lack_of_processes};
+use super::child::Launched;
 use super::connection::Connection;
 use super::enclosure::StepLimits;
 use super::epilogs::Epilogs;
-use super::launch::{Launched, Launcher, Setting};
+use super::launch::{Launcher, Setting};
 use super::pen::Pen;
 use super::streams::Request;
 use super::survivors::{Siege, Survivors};

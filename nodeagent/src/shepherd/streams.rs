@@ -11,10 +11,11 @@ use std::os::fd::OwnedFd;
 use drover_model::Cause;
 use drover_model::tasks::{FromTasks, NumberedEvent, Output, TaskEvent, Terminal, ToTasks, WINDOW};
 
+use super::child::set_nonblocking;
 use super::connection::Connection;
-use super::launch::{Stdio, set_nonblocking};
 use super::pmi::Pmi;
 use super::sinks::Sinks;
+use super::stdio::Stdio;
 use super::terminal;
 use super::watch::{Ready, Watch};
 use super::watchers::Watchers;

@@ -11,9 +11,11 @@ use drover_model::link::Script;
 use drover_model::tasks::{Assignment, CheckedAttach, Program, Route, TaskEvent};
 use drover_model::variables::{self, unpack};
 
+use super::child::Launched;
 use super::hooks::TaskHooks;
-use super::launch::{Launched, Launcher, Recipe, Rendezvous, Setting, Stdio};
+use super::launch::{Launcher, Recipe, Setting};
 use super::pmi::{self, Pmi};
+use super::stdio::{Rendezvous, Stdio};
 use super::streams::Streams;
 use crate::binding::binder::{StepBinding, TaskBinding};
 

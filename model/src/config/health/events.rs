@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use url::Url;
 
-use crate::config::file::{ConfigError, Source, Text};
+use crate::config::source::{ConfigError, Source, Text};
 use crate::config::values::{program, timeout};
 use crate::text::{excerpt, whole_number};
 use crate::time::parse_duration;

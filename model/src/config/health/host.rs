@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::config::file::{ConfigError, Source, Text, in_written_order};
+use crate::config::source::{ConfigError, Source, Text, in_written_order};
 use crate::config::values::{program, some_nodes, timeout};
 use crate::host::{Floor, GpuChecks, Headroom, HostChecks, MountCheck, ScriptCheck, ScriptState};
 use crate::text::{excerpt, items, whole_number};

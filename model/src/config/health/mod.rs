@@ -17,7 +17,7 @@ pub use ports::PortChecks;
 pub use probes::{Probes, WhichJobs};
 use serde::Deserialize;
 
-use super::file::{ConfigError, Source, Text};
+use super::source::{ConfigError, Source, Text};
 use crate::Check;
 use crate::link::Checks;
 use crate::text::{excerpt, whole_number};

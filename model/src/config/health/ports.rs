@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::Severity;
-use crate::config::file::{ConfigError, Source, Text};
+use crate::config::source::{ConfigError, Source, Text};
 use crate::survey::{CounterLimit, PortWatch, Rate};
 use crate::text::{excerpt, likely, whole_number};
 use crate::time::parse_duration;

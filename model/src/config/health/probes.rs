@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::config::file::{ConfigError, Source, Text};
+use crate::config::source::{ConfigError, Source, Text};
 use crate::text::{excerpt, whole_number};
 use crate::time::parse_duration;
 

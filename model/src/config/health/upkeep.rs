@@ -9,7 +9,7 @@ use toml::Spanned;
 use super::{Cap, cap};
 use crate::Check;
 use crate::config::Config;
-use crate::config::file::{ConfigError, Source, Text};
+use crate::config::source::{ConfigError, Source, Text};
 use crate::config::values::{program, timeout};
 use crate::text::excerpt;
 use crate::time::parse_duration;
