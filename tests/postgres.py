@@ -40,12 +40,23 @@ class Postgres:
         subprocess.run([*AS_USER, BIN / "initdb", *options.split()], cwd="/", check=True, stdout=subprocess.DEVNULL)
         self.admit("host")
 
+    def become_replica_of(self, primary):
+        """Before it is started. Its data, and so its password, are the primary's from now on."""
+        shutil.rmtree(self.dir / "data")
+        options = f"-d {primary.url} -D {self.dir}/data --write-recovery-conf --checkpoint=fast --no-sync"
+        subprocess.run([*AS_USER, BIN / "pg_basebackup", *options.split()], cwd="/", check=True)
+        self.url = primary.url_at(self.port)
+        return self
+
+    def url_at(self, port):
+        return self.url.replace(f":{self.port}/", f":{port}/")
+
     def hand_over(self):
         for path in [self.dir, *self.dir.iterdir()] if AS_USER else []:
             shutil.chown(path, "nobody")
 
     def admit(self, kind):
-        (self.dir / "data/pg_hba.conf").write_text(f"{kind} all all all scram-sha-256\n")
+        (self.dir / "data/pg_hba.conf").write_text(f"{kind} all,replication all all scram-sha-256\n")
 
     def start(self, *settings):
         settings = [f"listen_addresses={self.address}", f"port={self.port}", "unix_socket_directories=", *settings]
