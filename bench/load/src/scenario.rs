@@ -95,6 +95,11 @@ impl Cluster {
         })
     }
 
+    /// It wakes the agents only if that is news.
+    fn change_conduct(&self, conduct: Conduct) {
+        self.conduct.send_if_modified(|present| std::mem::replace(present, conduct) != conduct);
+    }
+
     fn mark(&self) -> anyhow::Result<Mark> {
         Ok(Mark(Instant::now(), self.site.cpu_time()?))
     }
@@ -125,7 +130,7 @@ impl Cluster {
             .await?;
         self.site.run("scontrol update PartitionName=main State=DOWN").await?;
         self.users.submit_each(SHAPES).await?;
-        self.conduct.send_replace(Conduct::Sleep);
+        self.change_conduct(Conduct::Sleep);
         self.site.kill().await?;
 
         let began = Instant::now();
@@ -135,7 +140,7 @@ impl Cluster {
         let last = copier.close().await?;
         report("copying_s", began.elapsed().as_secs_f64());
         self.site.start().await?;
-        self.conduct.send_replace(Conduct::KeepJobs);
+        self.change_conduct(Conduct::KeepJobs);
         self.none_is_silent().await?;
         let first_copy = if history >= 2 * RUN_PER_USER { ended + pending + 1 } else { 1 };
         Ok((first_copy, last))
@@ -147,7 +152,7 @@ impl Cluster {
         until("every node has its order", async || self.tally.launches.load(Relaxed) >= goal).await?;
         report("wide_job_s", self.finish("wide_job", mark)?);
         let (mark, listing) = (self.mark()?, format!("squeue -h -o %t -j {}", job.trim()));
-        self.conduct.send_replace(Conduct::EndJobs);
+        self.change_conduct(Conduct::EndJobs);
         until("the wide job has ended", async || self.site.run(&listing).await.is_ok_and(|it| it.is_empty())).await?;
         report("wide_job_end_s", self.finish("wide_job_end", mark)?);
         Ok(())
@@ -155,7 +160,7 @@ impl Cluster {
 
     /// Until hardly any more jobs start.
     async fn fill_nodes(&self) -> anyhow::Result<()> {
-        self.conduct.send_replace(Conduct::KeepJobs);
+        self.change_conduct(Conduct::KeepJobs);
         let first = self.tally.launches.load(Relaxed);
         self.site.run("scontrol update PartitionName=main State=UP").await?;
         until("the nodes are full", async || {
@@ -241,7 +246,7 @@ impl Cluster {
     /// The jobs that were running have ended before it is timed.
     async fn turnover(&self) -> anyhow::Result<()> {
         let (ends, goal) = (|| self.tally.ends.load(Relaxed), self.tally.ends.load(Relaxed) + 2 * self.nodes);
-        self.conduct.send_replace(Conduct::EndJobs);
+        self.change_conduct(Conduct::EndJobs);
         until("jobs start and end", async || ends() >= goal).await?;
         let (mark, before) = (self.mark()?, ends());
         until("time is up", async || mark.0.elapsed() >= self.period || ends() - before >= 10 * self.nodes).await?;
@@ -257,7 +262,10 @@ impl Cluster {
             while ends() - ends_before < jobs * third / 3 {
                 let before = ends();
                 let owed = (before - ends_before).saturating_sub(submitted() - submitted_before);
+                // The queue must keep its depth, so jobs stop ending while the submissions catch up.
+                self.change_conduct(if owed > self.nodes { Conduct::KeepJobs } else { Conduct::EndJobs });
                 self.users.submit_while(|begun| begun < owed).await?;
+                self.change_conduct(Conduct::EndJobs);
                 until("another job ends", async || ends() > before).await?;
             }
             report(name, self.site.megabytes("VmRSS")?);
