@@ -46,6 +46,12 @@ pub enum Counts {
 
 impl Counts {
     pub fn since(self, earlier: Counts) -> Traffic {
+        self.since_with(earlier, &mut [0; 2])
+    }
+
+    /// An interface is read after its port, so in mid-transfer it has bytes whose packets show only in the next reading.
+    /// `surplus` carries the bytes that no packet has held over to that one, and no further.
+    pub(crate) fn since_with(self, earlier: Counts, surplus: &mut [u64; 2]) -> Traffic {
         let mut is_incomplete = false;
         let mut rise = |now: [u64; 2], then: [u64; 2]| {
             [0, 1].map(|way| {
@@ -60,7 +66,13 @@ impl Counts {
             }
             (Counts::Packets { packets, bytes, largest }, Counts::Packets { packets: then, bytes: was, .. }) => {
                 let (packets, bytes) = (rise(packets, then), rise(bytes, was));
-                ([0, 1].map(|way| bytes[way].min(packets[way].saturating_mul(largest))), packets != [0, 0])
+                let held = [0, 1].map(|way| {
+                    let offered = bytes[way].saturating_add(surplus[way]);
+                    let held = offered.min(packets[way].saturating_mul(largest));
+                    surplus[way] = bytes[way].min(offered - held);
+                    held
+                });
+                (held, packets != [0, 0])
             }
             _ => return Traffic::unknown(),
         };

@@ -27,6 +27,9 @@ pub struct Ledger {
     /// By probe.
     #[serde(skip)]
     allowances: BTreeMap<u64, Allowance>,
+    /// What each port's interface had carried at the last readings beyond its packets.
+    #[serde(skip)]
+    surpluses: BTreeMap<PortId, [u64; 2]>,
 }
 
 /// What a probe may yet move on its port without any job being booked for it.
@@ -53,12 +56,16 @@ impl Ledger {
         let mut moved = Traffic { is_incomplete: self.last.iter().any(is_lost), ..Traffic::default() };
         for now in &readings {
             let then = self.last.iter().find(|last| last.port == now.port).and_then(|last| last.counts);
-            let rise = now.counts.zip(then).map_or_else(Traffic::unknown, |(now, then)| now.since(then));
+            let surplus = self.surpluses.entry(now.port.clone()).or_default();
+            let rise = now.counts.zip(then).map_or_else(Traffic::unknown, |(now, then)| now.since_with(then, surplus));
             moved = moved.with(self.less_probes(&now.port, rise));
         }
         let mut is_watched = false;
         for account in self.accounts.iter_mut().filter(|account| account.is_open) {
             (account.traffic, is_watched) = (account.traffic.with(moved), true);
+        }
+        if !is_watched {
+            self.surpluses.clear();
         }
         // A file that cannot be read once must not cost the bytes around that moment.
         let is_kept = |last: &Reading| !readings.iter().any(|now| now.port == last.port && now.counts.is_some());
@@ -180,6 +187,10 @@ mod tests {
         port(Some(Counts::Data { units: [sent, 0], unit: 4 }))
     }
 
+    fn soft(packets: u64, bytes: u64) -> Option<Vec<Reading>> {
+        port(Some(Counts::Packets { packets: [packets, 0], bytes: [bytes, 0], largest: 100 }))
+    }
+
     /// Of an attempt that starts after the first two looks.
     fn booked(looks: impl IntoIterator<Item = Option<Vec<Reading>>>) -> String {
         let (mut ledger, mut looks) = (Ledger::default(), looks.into_iter());
@@ -207,10 +218,17 @@ mod tests {
 
     #[test]
     fn an_interfaces_bytes_count_only_as_far_as_rdma_packets_could_hold_them() {
-        let soft =
-            |packets, bytes| port(Some(Counts::Packets { packets: [packets, 0], bytes: [bytes, 0], largest: 100 }));
         assert_eq!(booked([soft(0, 0), soft(1, 50), soft(1, 9000)]), "0");
         assert_eq!(booked([soft(0, 0), soft(0, 0), soft(2, 150), soft(3, 9000)]), "250 estimated");
+    }
+
+    #[test]
+    fn bytes_that_are_read_ahead_of_their_packets_wait_for_the_next_reading_only() {
+        let after_a_start =
+            |looks: &[(u64, u64)]| booked([(0, 0), (0, 0)].iter().chain(looks).map(|it| soft(it.0, it.1)));
+        assert_eq!(after_a_start(&[(2, 600), (7, 900), (10, 1000)]), "1000 estimated");
+        assert_eq!(after_a_start(&[(0, 9000), (0, 9000), (1, 9050)]), "50 estimated");
+        assert_eq!(booked([soft(0, 0), soft(0, 9000), soft(1, 9050)]), "50 estimated");
     }
 
     #[test]
