@@ -1,6 +1,13 @@
-"""Lets `tests/run` deal a part's tests out to several processes."""
+"""What every part's process needs: its share of the tests, and children that a hangup reaches."""
 
 import os
+import signal
+
+
+def pytest_configure():
+    # Under nohup, commands would inherit the ignored signal. A handler is not inherited.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_collection_modifyitems(items):
