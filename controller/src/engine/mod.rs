@@ -93,7 +93,7 @@ impl Engine {
         let (errands, queued) = mpsc::unbounded_channel();
         tokio::spawn(errands::run(queued, handle.clone(), store.clone()));
         let engine = Engine {
-            store: store.ahead_of_readers(),
+            store: store.ahead_of_readers().keeping_the_writer(),
             holder,
             reign,
             outages,
@@ -172,6 +172,7 @@ impl Engine {
         for (reply, answer) in replies {
             reply.send(answer).ok();
         }
+        self.store.give_back_writer().await;
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use drover_transport::daemon::{PidFile, create_dir};
@@ -81,9 +81,15 @@ pub(super) struct Database {
     claim: Option<PidFile>,
 }
 
-struct Pools {
+impl Database {
+    pub(super) fn pools(&self) -> RwLockReadGuard<'_, Pools> {
+        self.pools.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) struct Pools {
     /// A single connection, so that no number of readers can keep a commit waiting.
-    writer: AnyPool,
+    pub(super) writer: AnyPool,
     readers: AnyPool,
 }
 
@@ -122,7 +128,7 @@ impl Store {
         schema::migrate(&mut connection, SCHEMA).await?;
         connection.close().await?;
         let database = Database { pools: Pools::new(&url)?.into(), url, claim };
-        Ok(Store { database: Arc::new(database), is_ahead_of_readers: false })
+        Ok(Store { database: Arc::new(database), is_ahead_of_readers: false, kept: None })
     }
 
     /// Gives up every connection to Postgres, since one that died without a word would hang for minutes.
@@ -142,12 +148,7 @@ impl Store {
         self.database.claim.is_some()
     }
 
-    pub(super) fn writer(&self) -> AnyPool {
-        self.database.pools.read().unwrap_or_else(PoisonError::into_inner).writer.clone()
-    }
-
     pub(super) fn readers(&self) -> AnyPool {
-        let pools = self.database.pools.read().unwrap_or_else(PoisonError::into_inner);
-        if self.is_ahead_of_readers { pools.writer.clone() } else { pools.readers.clone() }
+        if self.is_ahead_of_readers { self.writer() } else { self.database.pools().readers.clone() }
     }
 }

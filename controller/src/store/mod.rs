@@ -21,6 +21,7 @@ mod tally;
 mod timeline;
 mod usage;
 mod write;
+mod writer;
 
 pub use backup::{Backup, back_up, copy};
 pub use connect::{sqlite_file, sqlite_url};
@@ -66,6 +67,7 @@ pub struct Epoch(pub i64);
 pub struct Store {
     database: std::sync::Arc<connect::Database>,
     is_ahead_of_readers: bool,
+    kept: Option<writer::Kept>,
 }
 
 /// Numbers that do not fit have been refused long before.

@@ -52,7 +52,8 @@ impl Store {
             let select = |it: usize| format!("{select} uid = ${} AND submission_key = ${}", 2 * it + 1, 2 * it + 2);
             let query = query_as(AssertSqlSafe(joined((0..count).map(select), " UNION ALL ")));
             let query = keys.iter().cycle().take(count).fold(query, |query, it| query.bind(i64::from(it.0)).bind(it.1));
-            let rows: Vec<(i64, String, i64)> = query.fetch_all(&self.writer()).await?;
+            let rows: Vec<(i64, String, i64)> =
+                self.with_writer(async |connection| Ok(query.fetch_all(connection).await?)).await?;
             found.extend(rows.into_iter().map(|(uid, key, job)| ((uid, key), JobId(job.unsigned_abs()))));
         }
         Ok(keys.iter().map(|(uid, key)| found.get(&(i64::from(*uid), key.to_string())).copied()).collect())

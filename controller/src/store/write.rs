@@ -1,7 +1,7 @@
 //! Commits.
 
 use drover_model::hostlist;
-use sqlx::{AnyConnection, query};
+use sqlx::{AnyConnection, Connection, query};
 
 use super::accounts::put_accounts;
 use super::records::{ATTEMPTS, JOBS, NODES, STEPS, attempt_row, job_row, node_row, step_row};
@@ -14,30 +14,34 @@ use crate::core::{Changes, Site};
 impl Store {
     /// Stores all of the changes or none, and returns once they are on disk.
     pub async fn commit(&self, epoch: Epoch, changes: &Changes) -> Result<(), StoreError> {
-        let mut transaction = self.writer().begin().await?;
-        check_epoch(&mut transaction, epoch, changes.jobs.keys().next_back().map_or(0, |id| id.0)).await?;
-        put_submissions(&mut transaction, &changes.submissions).await?;
-        JOBS.put(&mut transaction, changes.jobs.values(), |job| job_row(job)).await?;
-        ATTEMPTS.put(&mut transaction, changes.attempts.values(), |job| attempt_row(job)).await?;
-        STEPS.put(&mut transaction, &changes.steps, |((attempt, _), step)| step_row(*attempt, step)).await?;
-        super::roster::put_roster(&mut transaction, &changes.roster).await?;
-        put_usage(&mut transaction, changes).await?;
-        NODES.put(&mut transaction, changes.nodes.values(), |node| node_row(node)).await?;
-        if let Some(revision) = &changes.accounts {
-            put_accounts(&mut transaction, revision).await?;
-        }
-        if let Some(site) = &changes.site {
-            put_site(&mut transaction, site).await?;
-        }
-        super::past::put_past(&mut transaction, changes).await?;
-        for entry in &changes.timeline {
-            put_entry(&mut transaction, entry).await?;
-        }
-        for deed in &changes.deeds {
-            super::audit::put_deed(&mut transaction, deed).await?;
-        }
-        Ok(transaction.commit().await?)
+        self.with_writer(async |connection| put_changes(connection, epoch, changes).await).await
     }
+}
+
+async fn put_changes(connection: &mut AnyConnection, epoch: Epoch, changes: &Changes) -> Result<(), StoreError> {
+    let mut transaction = connection.begin().await?;
+    check_epoch(&mut transaction, epoch, changes.jobs.keys().next_back().map_or(0, |id| id.0)).await?;
+    put_submissions(&mut transaction, &changes.submissions).await?;
+    JOBS.put(&mut transaction, changes.jobs.values(), |job| job_row(job)).await?;
+    ATTEMPTS.put(&mut transaction, changes.attempts.values(), |job| attempt_row(job)).await?;
+    STEPS.put(&mut transaction, &changes.steps, |((attempt, _), step)| step_row(*attempt, step)).await?;
+    super::roster::put_roster(&mut transaction, &changes.roster).await?;
+    put_usage(&mut transaction, changes).await?;
+    NODES.put(&mut transaction, changes.nodes.values(), |node| node_row(node)).await?;
+    if let Some(revision) = &changes.accounts {
+        put_accounts(&mut transaction, revision).await?;
+    }
+    if let Some(site) = &changes.site {
+        put_site(&mut transaction, site).await?;
+    }
+    super::past::put_past(&mut transaction, changes).await?;
+    for entry in &changes.timeline {
+        put_entry(&mut transaction, entry).await?;
+    }
+    for deed in &changes.deeds {
+        super::audit::put_deed(&mut transaction, deed).await?;
+    }
+    Ok(transaction.commit().await?)
 }
 
 /// It begins every transaction, and notes the highest job id in it.

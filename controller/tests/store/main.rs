@@ -62,6 +62,7 @@ on_both_databases!(
     a_payload_is_stored_once_and_whole,
     a_commit_that_fails_leaves_nothing,
     only_the_newest_epoch_commits,
+    a_store_that_keeps_the_writer_leaves_no_task_to_wait_for,
     text_stays_text_in_the_columns_that_people_query,
     a_database_of_a_newer_release_is_refused_untouched,
     every_earlier_schema_opens_whole,
@@ -106,6 +107,22 @@ async fn the_live_state_reads_back_after_a_restart(url: &str) {
     let (changes, stored) = sample();
     store.commit(epoch, &changes).await.unwrap();
     assert_eq!(open(url).await.0.load().await.unwrap(), stored);
+}
+
+async fn a_store_that_keeps_the_writer_leaves_no_task_to_wait_for(url: &str) {
+    let (other, epoch) = open(url).await;
+    let store = other.clone().ahead_of_readers().keeping_the_writer();
+    let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
+    assert_eq!(store.job_with_key(1, "key").await.unwrap(), None);
+    let before = tasks();
+    store.commit(epoch, &Changes { submissions: vec![receipt(1, 1, "key")], ..saving(&[pending(1)]) }).await.unwrap();
+    assert_eq!(tasks(), before);
+    store.give_back_writer().await;
+    assert_eq!(tasks(), before);
+
+    other.commit(epoch, &saving(&[pending(2)])).await.unwrap();
+    assert_eq!(store.job_with_key(1, "key").await.unwrap(), Some(JobId(1)));
+    assert_eq!(store.live_jobs().await.unwrap(), [JobId(1), JobId(2)]);
 }
 
 /// It takes statements of every size, and more pages than are read at once.
