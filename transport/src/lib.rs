@@ -9,6 +9,7 @@ pub mod dial;
 pub mod directory;
 pub mod door;
 pub mod gateway;
+pub mod lean;
 pub mod nodes;
 pub mod seats;
 pub mod secrets;

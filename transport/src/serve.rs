@@ -20,7 +20,7 @@ use tower::ServiceExt;
 pub use crate::door::Peer;
 use crate::door::{Doorkeeper, Visit};
 use crate::gateway::user_in;
-use crate::{CONNECTION_WINDOW, STREAM_WINDOW};
+use crate::{CONNECTION_WINDOW, STREAM_WINDOW, lean};
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 /// When a whole cluster calls at once, handshakes that all went on together would all run out of time together.
@@ -51,7 +51,7 @@ pub async fn over_tls(
             {
                 return Ok::<_, Infallible>(status.into_http::<Body>());
             }
-            routes.oneshot(request).await
+            routes.oneshot(request).await.map(lean::put_in_place)
         }
     });
     server()

@@ -10,8 +10,8 @@ use drover_model::link::{Action, PROTOCOL, Report, ToAgent};
 use drover_model::{NodeName, Timestamp};
 use drover_proto::v1::link_server::Link;
 use drover_proto::{Wire, refused, v1};
-use drover_transport::EPOCH_HEADER;
 use drover_transport::serve::Peer;
+use drover_transport::{EPOCH_HEADER, lean};
 use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
 use tokio_stream::StreamExt;
@@ -84,7 +84,7 @@ impl Link for Api {
             api.engine.send(Input::FromLink { node, session, event }).await;
         });
         let outgoing = ReceiverStream::new(outgoing).map(|message| message.map(Wire::into_wire));
-        let mut response = Response::new(Box::pin(outgoing) as Self::OpenStream);
+        let mut response = lean::respond(outgoing);
         response.metadata_mut().insert(EPOCH_HEADER, self.engine.epoch().0.into());
         Ok(response)
     }
