@@ -5,6 +5,8 @@ import resource
 import signal
 import socket
 
+import pytest
+
 # It leaves its session, its parent and its environment, and does not heed SIGTERM.
 DAEMONISE = "(setsid env -i sh -c 'trap \"\" TERM; echo $$ > daemon; exec sleep 600' &); until [ -s daemon ]; do sleep 0.05; done"
 
@@ -94,6 +96,19 @@ def test_srun_passes_signals_on_and_needs_two_interrupts(c):
     c.until(lambda: c.read("spawned.log"), lambda text: "got 0" in text and "got 1" in text)
     c.until(lambda: child.send_signal(signal.SIGINT) or child.poll() is not None)
     assert child.returncode in (130, 137, 143)
+
+
+@pytest.mark.parametrize(
+    ("prelude", "status", "state"),
+    [(":", 130, "CANCELLED"), ("trap 'sleep 0.2; exit 7' INT", 7, "FAILED"), ("trap '' INT", 143, "CANCELLED")],
+)
+def test_quit_on_interrupt_lets_the_tasks_act_on_it_before_it_cancels_them(c, prelude, status, state):
+    child = c.spawn("srun --quit-on-interrupt sh -c", f"{prelude}; touch up; while :; do sleep 0.1; done")
+    c.wait_file("up")
+    (job,) = c.queued()
+    child.send_signal(signal.SIGINT)
+    assert c.reap(child) == status
+    c.wait_state(job, state)
 
 
 def test_output_is_whole_lines_of_any_bytes_and_a_closed_pipe_ends_the_tasks(c):

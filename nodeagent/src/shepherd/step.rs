@@ -9,7 +9,7 @@ use drover_model::text::printable;
 use drover_model::variables::Variable;
 use drover_model::{Cause, Exit, Megabytes, StepId, Timestamp, Usage};
 use drover_transport::now;
-use nix::libc::{SIGHUP, SIGKILL, SIGTERM};
+use nix::libc::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 use nix::unistd::Pid;
 
 use super::audience::{Audience, cancellation, lack_of_memory, lack_of_processes};
@@ -56,6 +56,8 @@ pub struct Step {
     usage: Usage,
     launch_failure: Option<String>,
     was_signalled: bool,
+    /// srun has passed on a Ctrl-C. A task that dies of it is cancelled, and has not failed.
+    has_had_ctrl_c: bool,
     /// Such a task may be a wrapper, whose program gets the same grace as on a cancellation.
     has_died_of_a_signal: bool,
     is_stopped: bool,
@@ -87,6 +89,7 @@ impl Step {
             usage: Usage::default(),
             launch_failure: None,
             was_signalled: false,
+            has_had_ctrl_c: false,
             has_died_of_a_signal: false,
             is_stopped: false,
             awaits_srun: true,
@@ -263,6 +266,7 @@ impl Step {
     fn end_task(&mut self, rank: u32, exit: Exit, failure: Option<String>) {
         self.exit = self.exit.max(exit);
         self.has_died_of_a_signal |= self.was_signalled && exit.signal != 0;
+        self.interrupted |= self.has_had_ctrl_c && exit == Exit::signal(SIGINT as u8);
         // All of a node's tasks tend to fail alike, and once is enough to say so.
         if let Some(failure) = failure.filter(|failure| self.launch_failure.as_ref() != Some(failure)) {
             self.announce(&format!("{}: {failure}", self.launcher.assignment.node));
@@ -280,7 +284,10 @@ impl Step {
             && let Some(request) = streams.next_request()
         {
             match request {
-                Request::Signal(number) => self.signal(number),
+                Request::Signal(number) => {
+                    self.has_had_ctrl_c |= number == SIGINT as u8;
+                    self.signal(number);
+                }
                 Request::Stop => self.cancel(),
                 Request::Fail(exit) => self.fail(exit),
             }

@@ -12,6 +12,8 @@ use crate::signals::{PASSED_ON, Signals};
 use crate::slurm::job_options::Interrupt;
 use crate::slurm::task_streams::Broadcast;
 
+const GRACE_AFTER_AN_INTERRUPT: Duration = Duration::from_secs(3);
+
 /// Acts on signals while the step runs. It returns, with a status, only if srun is to leave without the tasks.
 pub async fn forward(signals: &mut Signals, nodes: &Broadcast, on_interrupt: Interrupt) -> u8 {
     let mut last_interrupt: Option<Instant> = None;
@@ -30,9 +32,7 @@ pub async fn forward(signals: &mut Signals, nodes: &Broadcast, on_interrupt: Int
             times_told_to_end += 1;
             match (times_told_to_end, signal) {
                 (1, Signal::SIGINT) if on_interrupt == Interrupt::Warn => nodes.send(&ToTasks::Signal(signal as u8)),
-                (1, Signal::SIGINT) => {
-                    [ToTasks::Signal(signal as u8), ToTasks::Stop].iter().for_each(|order| nodes.send(order))
-                }
+                (1, Signal::SIGINT) => interrupt_and_stop(nodes.clone()),
                 (1, _) => nodes.send(&ToTasks::Stop),
                 (2, _) => {
                     [ToTasks::Stop, ToTasks::Signal(Signal::SIGKILL as u8)].iter().for_each(|order| nodes.send(order))
@@ -42,4 +42,13 @@ pub async fn forward(signals: &mut Signals, nodes: &Broadcast, on_interrupt: Int
         }
     }
     std::future::pending().await
+}
+
+/// A stop is a SIGTERM. Sent at once, it would race with the interrupt, and cut short a task that handles that.
+fn interrupt_and_stop(nodes: Broadcast) {
+    nodes.send(&ToTasks::Signal(Signal::SIGINT as u8));
+    tokio::spawn(async move {
+        tokio::time::sleep(GRACE_AFTER_AN_INTERRUPT).await;
+        nodes.send(&ToTasks::Stop);
+    });
 }
