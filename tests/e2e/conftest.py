@@ -82,8 +82,11 @@ class Local(Cluster):
         """Starts a daemon again as it was, but through a command that gives it other surroundings."""
         _, *arguments = Path(f"/proc/{self.pid(daemon)}/cmdline").read_text().rstrip("\0").split("\0")
         self.kill(daemon)
+        links = self.log(daemon).count("is connected")
         with open(self.home / "log" / f"{daemon}.log", "a") as log:
             subprocess.run(["setsid", "-f", *wrapper, self.drover, *arguments], stdout=log, stderr=log, env=self.env)
+        if daemon != "controller":
+            self.until(lambda: self.log(daemon).count("is connected") > links)
 
     def shepherds(self, node):
         return [int(file.read_text()) for file in (self.home / node / "spool").glob("*-*/pid")]

@@ -34,6 +34,7 @@ def test_it_finds_a_wrong_clock_too_little_locked_memory_and_no_subnet_manager(l
     without_raising = ["setpriv", "--bounding-set=-sys_resource"] if c.out("id -u") == "0\n" else []
     c.restart_in("node2", "prlimit", "--memlock=65536", *without_raising, "env", "DROVER_CGROUP=none")
     c.kill("node4")
+    c.becomes(lambda: c.lines("sinfo -h --dead -o %N"), ["node4"])
     found = c.until(
         lambda: findings(c), lambda found: {"clocks", "locked memory"} <= set(found) and "ports" not in found
     )

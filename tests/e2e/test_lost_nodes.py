@@ -114,7 +114,7 @@ def test_a_node_that_cannot_launch_is_held_and_its_job_runs_elsewhere(c):
 def test_a_host_that_goes_down_hands_its_job_to_another_node_at_once(local):
     c = local.up()
     c.restart_in("node1", "sh", "-c", 'exec "$0" "$@" --whole-host')
-    c.until(lambda: c.log("node1").count("is connected") == 2 and c.node_state("node1") == "idle")
+    c.becomes(lambda: c.node_state("node1"), "idle")
     # Silence alone would keep it waiting for longer than any test.
     job = c.running("--patience=1:00:00", "echo $SLURMD_NODENAME >>starts; [ $SLURMD_NODENAME != node1 ] || sleep 600")
     c.becomes(lambda: c.read("starts"), "node1\n")
