@@ -22,6 +22,7 @@ use drover_transport::tls::{self, ClientConfig, Host, Identity};
 use drover_transport::token::Token;
 use drover_transport::{now, uptime};
 use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 pub const NODE: Resources = Resources { cpus: 64, memory: Megabytes(512 << 10), gpus: 8 };
@@ -100,8 +101,9 @@ impl Agent {
         let mut orders = client.open(UnboundedReceiverStream::new(outgoing)).await?.into_inner();
         *is_open = true;
         self.tally.links.fetch_add(1, Relaxed);
-        let mut beats = tokio::time::interval(HEARTBEAT);
-        beats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        // Real agents have clocks of their own. These share a thread, each stall of which would bunch their beats for good.
+        let mut beats = interval_at(Instant::now() + HEARTBEAT.mul_f64(fastrand::f64()), HEARTBEAT);
+        beats.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
             let stopped = tokio::select! {
                 _ = beats.tick() => {

@@ -4,6 +4,7 @@ mod agents;
 mod copies;
 mod scenario;
 mod site;
+mod stopwatch;
 mod users;
 
 use std::path::PathBuf;
@@ -31,7 +32,7 @@ pub struct Options {
     /// How long each rate is measured
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..))]
     seconds: u64,
-    /// How many jobs end in the long run [default: as many as are pending]
+    /// How many jobs end in the long run [default: twice as many as are pending]
     #[arg(long)]
     long_run: Option<u64>,
 }

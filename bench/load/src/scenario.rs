@@ -17,6 +17,7 @@ use crate::Options;
 use crate::agents::{self, Agent, Conduct, Tally};
 use crate::copies::Copier;
 use crate::site::{Site, until};
+use crate::stopwatch::Stopwatch;
 use crate::users::{FIRST_UID, SHAPES, Users};
 
 const PENDING_PER_USER: u32 = 1000;
@@ -58,7 +59,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     report("peak_before_restart_mb", cluster.site.megabytes("VmHWM")?);
     cluster.restart().await?;
     cluster.turnover().await?;
-    cluster.long_run(options.long_run.unwrap_or((cluster.users.count * PENDING_PER_USER).into())).await?;
+    cluster.long_run(options.long_run.unwrap_or((2 * cluster.users.count * PENDING_PER_USER).into())).await?;
     report("peak_mb", cluster.site.megabytes("VmHWM")?);
     let events = cluster.site.run("events --since 1971-01-01").await?;
     report("nodes_set_down", events.matches("set down").count() as f64);
@@ -188,25 +189,15 @@ impl Cluster {
         Ok(())
     }
 
-    async fn time(&self, line: &str) -> anyhow::Result<Duration> {
-        // On a thread of its own, so that the agents' backlog does not count.
-        let mut command = self.site.command(line).into_std();
-        let run = move || (Instant::now(), command.output(), Instant::now());
-        let (began, output, ended) = tokio::task::spawn_blocking(run).await?;
-        let output = output?;
-        ensure!(output.status.success() && !output.stdout.is_empty(), "{line}: {output:?}");
-        Ok(ended - began)
-    }
-
     async fn answers_beside_a_listing(&self, job: u64) -> anyhow::Result<()> {
-        let mark = self.mark()?;
+        let (mut stopwatch, mark) = (Stopwatch::new(&self.site)?, self.mark()?);
         let (mut listings, mut sbatch, mut squeue) = (Vec::new(), Vec::new(), Vec::new());
         while mark.0.elapsed() < self.period || sbatch.len() < 200 {
             let (began, mut lister) =
                 (Instant::now(), self.site.command("squeue").uid(NOBODY).stdout(Stdio::null()).spawn()?);
             while lister.try_wait()?.is_none() {
-                sbatch.push(self.time("sbatch --wrap true").await?);
-                squeue.push(self.time(&format!("squeue -h -j {job}")).await?);
+                sbatch.push(stopwatch.time("sbatch --wrap true").await?);
+                squeue.push(stopwatch.time(&format!("squeue -h -j {job}")).await?);
             }
             ensure!(lister.wait().await?.success(), "the whole queue could not be listed");
             listings.push(began.elapsed());
@@ -221,11 +212,14 @@ impl Cluster {
     }
 
     async fn history(&self, first_job: u64) -> anyhow::Result<()> {
+        let mut stopwatch = Stopwatch::new(&self.site)?;
         let (mark, mut of_job, mut of_user) = (self.mark()?, Vec::new(), Vec::new());
         for sample in 0..21 {
-            of_job.push(self.time(&format!("sacct -n -j {}", first_job + u64::from(sample % RUN_PER_USER))).await?);
-            of_user
-                .push(self.time(&format!("sacct -n -S now-1days -u {}", FIRST_UID + sample % self.users.count)).await?);
+            of_job
+                .push(stopwatch.time(&format!("sacct -n -j {}", first_job + u64::from(sample % RUN_PER_USER))).await?);
+            of_user.push(
+                stopwatch.time(&format!("sacct -n -S now-1days -u {}", FIRST_UID + sample % self.users.count)).await?,
+            );
         }
         self.finish("sacct", mark)?;
         report("sacct_job_ms", percentile(of_job, 50));

@@ -1,5 +1,6 @@
 //! The controller's process, and the real commands that talk to it.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -62,8 +63,15 @@ impl Site {
     }
 
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(&self.drover);
-        command.args(line.split(' ')).current_dir(&self.dir).env("DROVER_SOCKET", self.dir.join("state/gateway.sock"));
+        let mut command = self.program(&self.drover);
+        command.args(line.split(' '));
+        command
+    }
+
+    /// It runs in the site's directory, and the commands that it starts reach this controller.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.dir).env("DROVER_SOCKET", self.dir.join("state/gateway.sock"));
         command.env("DROVER_TIMEOUT", "120").stdin(Stdio::null()).kill_on_drop(true);
         command
     }
