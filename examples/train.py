@@ -2,6 +2,7 @@
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # If left to be imported later, it keeps the process group for ever.
 
 dist.init_process_group("gloo")  # "nccl" for GPUs.
 torch.manual_seed(dist.get_rank())
@@ -18,4 +19,7 @@ for _ in range(100):
 
 if dist.get_rank() == 0:
     print(f"{dist.get_world_size()} workers found y = {line.weight.item():.2f}x + {line.bias.item():.2f}")
+
+# Gloo's threads end only when nothing holds the group, and one that is left can abort Python as it exits.
+del model
 dist.destroy_process_group()
