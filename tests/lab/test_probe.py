@@ -104,6 +104,13 @@ def test_a_black_hole_fails_at_both_ends(pair):
     assert followers_outcome(pair) == {"failed": "an RDMA read got no answer"}
 
 
+def test_a_black_hole_does_not_set_the_senders_kernel_spinning(pair):
+    with fault(pair, "blackhole", 1, "on"):
+        assert probe(pair, "--depth light")[0] == "failed"
+        (packets,) = re.findall(r"(\d+) pkt", pair.run("tc -s filter show dev rdma0 egress").stdout)
+    assert 0 < int(packets) < 100
+
+
 def test_a_read_that_brings_other_data_fails(pair):
     kind, why = probe(pair, "--depth light", WRONG_PATTERN)
     assert kind == "failed" and re.fullmatch(r"corrupt data: \d+ of 8192 bytes read are wrong", why)
